@@ -1,0 +1,1 @@
+"""What every model shares: pytrees, checks, precision, faults and factorisations."""

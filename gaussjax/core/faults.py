@@ -1,0 +1,158 @@
+"""Faults in values: how compiled code records one, and how it is put into words.
+
+Compiled code cannot raise. It states what it needs with :func:`require`, and the first need
+that fails becomes a status: a fault, a detail and the precision, packed into one number.
+"""
+
+import contextlib
+import enum
+from collections.abc import Iterator
+from contextvars import ContextVar
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike, DTypeLike
+
+USE_FLOAT64 = (
+    'Use float64: call jax.config.update("jax_enable_x64", True) at the start of the program, '
+    "or set JAX_ENABLE_X64=1, and pass float64 data."
+)
+
+
+class Fault(enum.Enum):
+    """What can be wrong with a value. Statuses outlive a process, so only append."""
+
+    NOT_FINITE = "{name} holds NaN or infinity. Remove those values, or give their rows weight 0."
+    PARAMETER_NOT_FINITE = "{name} holds NaN or infinity, but must be finite."
+    NOT_POSITIVE = "{name} must be positive and finite."
+    NEGATIVE = "{name} must be finite and not negative."
+    NOT_A_PROBABILITY = "{name} must lie between 0 and 1."
+    BAD_INDEX = "{name} is out of range, or lists a coordinate twice."
+    NO_ROWS = "There are no rows to fit: x is empty, or all weights are 0."
+    ASYMMETRIC = "{name} is not symmetric. If that is only rounding, pass (a + a.T) / 2."
+    NOT_POSITIVE_DEFINITE = (
+        "{name} is not positive definite: it is singular, or has a negative eigenvalue. "
+        "Gaussian(mean, cov, allow_singular=True) accepts a singular covariance. {float64}"
+    )
+    INDEFINITE = "{name} is not positive semidefinite: it has a negative eigenvalue. {float64}"
+    SINGULAR = (
+        "The covariance is singular, so this is undefined. Add noise in the directions that "
+        "have no variance, or drop the coordinates that the others determine. {float64}"
+    )
+    GRAM_SINGULAR = (
+        "The kernel matrix plus noise is not positive definite at this precision. Either the "
+        "noise is too small for inputs that repeat or lie this close together, or the kernel is "
+        "not a valid covariance function. Increase the noise. {float64}"
+    )
+    KERNEL_INDEFINITE = (
+        "The kernel does not give a positive semidefinite covariance at these points. Check that "
+        "it is a valid covariance function, or increase the noise. {float64}"
+    )
+    COARSE_INPUTS = (
+        "Floating-point numbers near x are more than a tenth of a lengthscale apart, in column "
+        "{index}. Subtract an offset from x before it is passed to JAX. {float64}"
+    )
+    FUNCTION_NOT_FINITE = "The kernel, its warp or the mean gives NaN or infinity at x."
+    NO_START = (
+        "The objective is not finite at any starting point. If the noise is fixed, it may be "
+        "too small for these inputs: increase it, or let it be fitted. {float64}"
+    )
+    COARSE_MEAN = (
+        "Floating-point numbers near the mean are more than a tenth of a standard deviation "
+        "apart. Subtract an offset from the mean and the data first. {float64}"
+    )
+    NOT_TRIANGULAR = "{name} must be lower triangular. Transpose an upper factor."
+    IMPOSSIBLE_VALUES = (
+        "{name} contradicts a relation that holds exactly, so it has probability 0. "
+        "Allow some noise. {float64}"
+    )
+
+
+# The arguments that a status can name. Only append.
+_NAMES = (
+    *("x", "y", "weights", "mean", "cov", "noise", "matrix", "offset", "values", "index", "mass"),
+    *("lengthscale", "variance", "period", "alpha", "precision", "factor"),
+)
+_FAULTS = list(Fault)
+# A status is carried in a float, which holds 24 bits: 7 for the fault, 1 for "this was
+# float32" and 16 for the detail.
+_SINGLE, _DETAIL, _DETAILS = 1 << 7, 1 << 8, 1 << 16
+
+_recorded: ContextVar[list[Array]] = ContextVar("faults")
+
+
+def require(ok: ArrayLike, fault: Fault, detail: str | ArrayLike = "") -> None:
+    """Record ``fault`` unless all of ``ok`` holds. ``detail`` is a name or an index.
+
+    Inside a nested ``vmap`` or loop, wrap the body in :func:`recording` and pass its status out.
+    """
+    if isinstance(detail, str):
+        detail = _NAMES.index(detail) if detail in _NAMES else _DETAILS - 1
+    else:
+        detail = jnp.minimum(detail, _DETAILS - 1)
+    code = _FAULTS.index(fault) + 1 + _DETAIL * detail
+    inherit(jnp.where(jnp.all(ok), 0, code))
+
+
+def inherit(status: ArrayLike) -> None:
+    """Take on the fault, if any, of an earlier computation."""
+    _recorded.get().append(jnp.asarray(status).astype(jnp.int32))
+
+
+@contextlib.contextmanager
+def recording() -> Iterator[list[Array]]:
+    """Collect the statuses that the enclosed code records."""
+    token = _recorded.set([])
+    try:
+        yield _recorded.get()
+    finally:
+        _recorded.reset(token)
+
+
+def first_fault(statuses: list[Array], dtype: DTypeLike) -> Array:
+    """The first status that is not 0, marked with the precision in which it arose."""
+    status = jnp.int32(0)
+    for earlier in reversed(statuses):
+        status = jnp.where(earlier != 0, earlier, status)
+    return jnp.where(status != 0, status | _SINGLE, status) if dtype == jnp.float32 else status
+
+
+def explain(status: Any) -> str:
+    """Put a ``status`` into words, with a remedy. For a batch, list the models that failed.
+
+    >>> gj.explain(0)
+    'No fault.'
+    """
+    status = np.asarray(status).astype(int)
+    if status.ndim:
+        failed = np.argwhere(status)
+        lines = [f"{lane.tolist()}: {explain(status[tuple(lane)])}" for lane in failed]
+        return "\n".join(lines) or explain(0)
+    if status == 0:
+        return "No fault."
+    detail, rest = divmod(int(status), _DETAIL)
+    single, fault = divmod(rest, _SINGLE)
+    if status < 0 or not 1 <= fault <= len(_FAULTS):
+        raise ValueError(f"{status} is not a gaussjax status.")
+    words = _FAULTS[fault - 1].value.format(
+        name=f"`{_NAMES[detail]}`" if detail < len(_NAMES) else "A parameter",
+        index=detail if detail < _DETAILS - 1 else f"{detail} or later",
+        float64=f"The cause may be float32. {USE_FLOAT64}" if single else "",
+    )
+    return words.strip()
+
+
+class ConvergenceError(ValueError):
+    """A fit ran out of its default budget of steps. ``result`` holds its best iterate."""
+
+    def __init__(self, result: Any) -> None:
+        super().__init__(result)
+        self.result = result
+
+    def __str__(self) -> str:
+        return (
+            f"The fit did not converge in {int(self.result.steps)} steps. Pass a larger "
+            "max_steps, or take the best iterate from this error's .result."
+        )

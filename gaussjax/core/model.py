@@ -1,0 +1,137 @@
+"""Models: pytrees whose leaves are parameters, with declared domains."""
+
+import dataclasses
+import numbers
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from gaussjax.core.arrays import as_array
+from gaussjax.core.faults import Fault, require
+from gaussjax.core.pytree import Pytree
+from gaussjax.core.shapes import BATCH_HINT, expect_shape
+
+
+class Positive(NamedTuple):
+    """The domain of a positive parameter."""
+
+    name: str
+    allow_zero: bool
+    per_column: bool
+
+    def holds(self, value: Any) -> Any:
+        return ((value >= 0) if self.allow_zero else (value > 0)) & (value < np.inf)
+
+    @property
+    def fault(self) -> Fault:
+        return Fault.NEGATIVE if self.allow_zero else Fault.NOT_POSITIVE
+
+
+def positive(
+    default: Any = dataclasses.MISSING, *, allow_zero: bool = False, per_column: bool = False
+) -> Any:
+    """Declare a positive parameter of a kernel: it is checked, and fitted on a log scale.
+
+    Args:
+        default: Its value when none is given.
+        allow_zero: Whether 0 is valid too.
+        per_column: Whether it may be one number for each column of ``x``, as well as a scalar.
+    """
+    return dataclasses.field(default=default, metadata={"positive": (allow_zero, per_column)})
+
+
+class Model(Pytree):
+    """A pytree of parameters. Fields annotated ``int``, ``bool`` or ``str`` are static."""
+
+    @classmethod
+    def _is_static(cls, field: dataclasses.Field[Any]) -> bool:
+        structural = field.type in (int, bool, str, "int", "bool", "str")
+        return super()._is_static(field) or (structural and "positive" not in field.metadata)
+
+    def __post_init__(self) -> None:
+        state = vars(self)
+        for name in self._dynamic:
+            value, domain = state[name], self._domain(name)
+            if domain or isinstance(value, numbers.Real | list | np.ndarray | jax.Array):
+                value = as_array(name, value)
+                # One type for all numbers, so that a new value never recompiles.
+                on_host = isinstance(value, np.ndarray)
+                value = value.astype(float if on_host else jnp.result_type(value, float))
+            else:
+                value = jax.tree.map(_freeze, value, is_leaf=_is_model)
+            known = not isinstance(value, jax.core.Tracer)
+            if domain and known and not domain.holds(np.asarray(value)).all():
+                rule = domain.fault.value.format(name=f"`{name}`")
+                raise ValueError(f"{rule} It is {value}.")
+            state[name] = value
+
+    def _domain(self, name: str) -> Positive | None:
+        declared = self.__dataclass_fields__[name].metadata.get("positive")
+        return declared and Positive(name, *declared)
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some fields changed, checked as a new model is."""
+        return dataclasses.replace(self, **changes)
+
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class _Frozen:
+    """A part of a user's function that is not an array, hidden from JAX."""
+
+    value: Any
+
+
+class Function:
+    """A field for a plain function or another library's module.
+
+    Its arrays are parameters and the rest is static. Reading the field gives it back whole.
+    """
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, model: Model | None, owner: type) -> Any:
+        if model is None:
+            return None  # the field's default
+        return jax.tree.map(
+            lambda leaf: leaf.value if isinstance(leaf, _Frozen) else leaf,
+            vars(model)[self.name],
+            is_leaf=lambda node: isinstance(node, _Frozen | Model),
+        )
+
+    def __set__(self, model: Model, value: Any) -> None:
+        vars(model)[self.name] = value
+
+
+def _is_model(node: Any) -> bool:
+    return isinstance(node, Model)
+
+
+def _freeze(leaf: Any) -> Any:
+    return leaf if isinstance(leaf, jax.Array | np.ndarray | np.generic | Model) else _Frozen(leaf)
+
+
+def parameters(tree: Any) -> Iterator[tuple[Any, Positive | None]]:
+    """Each leaf of ``tree``, in JAX's order, with its domain if it has one."""
+    for node in jax.tree.leaves(tree, is_leaf=_is_model):
+        if not _is_model(node):
+            yield node, None
+            continue
+        for name in node._dynamic:
+            domain = node._domain(name)
+            yield from [(vars(node)[name], domain)] if domain else parameters(vars(node)[name])
+
+
+def check_parameters(model: Model) -> None:
+    """Check shapes and domains where a model is used: it may have been traced or mapped over."""
+    for value, domain in parameters(model):
+        if domain:
+            shapes = [(), ("d",)] if domain.per_column else [()]
+            expect_shape(domain.name, value, *shapes, because=BATCH_HINT)
+            require(domain.holds(value), domain.fault, domain.name)
+        elif jnp.issubdtype(value.dtype, jnp.floating):
+            require(jnp.isfinite(value), Fault.PARAMETER_NOT_FINITE)

@@ -1,0 +1,177 @@
+"""The wrapper that converts, checks, compiles and reports for every public call."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, NamedTuple, ParamSpec, TypeVar
+
+import jax
+import numpy as np
+from jax import Array
+
+from gaussjax.core import arrays, faults
+from gaussjax.core.arguments import DATA_KINDS, ROW_KINDS, Kind, is_training, prepare
+from gaussjax.core.model import Model, check_parameters
+from gaussjax.core.pytree import Pytree
+from gaussjax.core.result import Fitted, Result, mark, results_in
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class _Setting(NamedTuple):
+    """All of a call that is fixed at compile time."""
+
+    options: tuple[tuple[str, Any], ...]
+    dtype: np.dtype
+    columns: tuple[str, ...] | None
+
+
+def public(function: Callable[P, T]) -> Callable[P, T]:
+    """Make a formula into a public call.
+
+    Arguments annotated with a kind from :mod:`gaussjax.core.arguments`, gaussjax values and keys
+    are traced; all others are static. The body runs compiled, in one precision, with exact matrix
+    products, and states what it needs with :func:`gaussjax.core.faults.require`.
+    """
+    call = _Call(function)
+
+    @functools.wraps(function)
+    def wrapper(*args: P.args, **kwargs: P.kwargs) -> T:
+        given = call.bind(args, kwargs)
+        result, status = call.run(given)
+        if _is_plain(result, status):
+            if code := np.asarray(status):
+                raise ValueError(faults.explain(code))
+            if given.get("max_steps", 0) is None and not result.converged:
+                raise faults.ConvergenceError(result)
+        return result
+
+    return wrapper
+
+
+def public_property(function: Callable[[Any], T]) -> T:
+    """A computed attribute of a result. As with a field, it reads NaN after an earlier fault."""
+    call = _Call(function)
+
+    @functools.wraps(function)
+    def getter(self: Result) -> T:
+        result, status = call.run({"self": self})
+        if _is_plain(result, status) and (code := np.asarray(status)) and not self._status:
+            raise ValueError(faults.explain(code))
+        return result
+
+    return property(getter)  # type: ignore[return-value]
+
+
+def _is_plain(result: Any, status: Array) -> bool:
+    """Whether this is one model's call, outside any transformation."""
+    leaves = jax.tree.leaves((result, status))
+    return not status.ndim and not any(isinstance(leaf, jax.core.Tracer) for leaf in leaves)
+
+
+class _Call:
+    """One public function, split into the part on the host and the part that is compiled."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        self.signature = inspect.signature(function)
+        self.kinds: dict[str, Kind] = {
+            name: parameter.annotation.__metadata__[0]
+            for name, parameter in self.signature.parameters.items()
+            if hasattr(parameter.annotation, "__metadata__")
+        }
+        self.training = is_training(self.kinds)
+        self.reads_data = "key" in self.signature.parameters or any(
+            kind in DATA_KINDS for kind in self.kinds.values()
+        )
+
+        def traced(setting: _Setting, operands: dict[str, Any]) -> tuple[Any, Array]:
+            return self._trace(setting, operands)
+
+        traced.__name__ = function.__name__
+        self.compiled = jax.jit(traced, static_argnums=0)
+
+    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        bound = self.signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        return bound.arguments
+
+    def run(self, given: dict[str, Any]) -> tuple[Any, Array]:
+        operands, options = {}, []
+        for name, value in given.items():
+            optional = value is None and self.signature.parameters[name].default is None
+            if name in self.kinds and not optional:
+                operands[name] = arrays.as_array(name, value)
+            elif isinstance(value, Pytree) or name == "key":
+                operands[name] = value
+            else:
+                options.append((name, _hashable(value)))
+        dtype = self._precision(given, operands)
+        for name, kind in self.kinds.items():
+            if name in operands and kind is not Kind.INTEGERS:
+                if self.training and kind in ROW_KINDS and dtype == np.float32:
+                    arrays.refuse_lossy_narrowing(name, operands[name], operands.get("weights"))
+                if isinstance(operands[name], np.ndarray):
+                    with np.errstate(over="ignore"):  # A row of weight 0 may hold anything.
+                        operands[name] = operands[name].astype(dtype, copy=False)
+        return self.compiled(_Setting(tuple(options), dtype, _columns(given)), operands)
+
+    def _precision(self, given: dict[str, Any], operands: dict[str, Any]) -> np.dtype:
+        """That of a fitted value's rows; else of the data; else of the values at hand."""
+        if isinstance(owner := given.get("self"), Fitted):
+            return arrays.widest([owner._status.dtype])
+        stated = [
+            arrays.stated_precision(given[name], operands[name])
+            for name, kind in self.kinds.items()
+            if kind in DATA_KINDS and name in operands
+        ]
+        return arrays.widest(
+            [dtype for dtype in stated if dtype is not None]
+            or [value._status.dtype for value in operands.values() if isinstance(value, Result)]
+        )
+
+    def _trace(self, setting: _Setting, operands: dict[str, Any]) -> tuple[Any, Array]:
+        values = {name: value for name, value in operands.items() if isinstance(value, Pytree)}
+        for name, value in values.items():
+            if isinstance(value, Result) and value._status.ndim:
+                return self._trace_batch(setting, operands, name)
+        with faults.recording() as statuses, jax.default_matmul_precision("highest"):
+            values = arrays.cast(values, setting.dtype)
+            for value in values.values():
+                if isinstance(value, Model):
+                    check_parameters(value)
+                elif isinstance(value, Result):
+                    faults.inherit(value._status)
+            prepared = prepare(self.kinds, operands, setting.dtype)
+            result = self.function(**dict(setting.options) | operands | values | prepared)
+            for inner in results_in(result):
+                faults.inherit(inner._status)
+        status = faults.first_fault(statuses, setting.dtype)
+        return mark(result, status, setting.dtype, setting.columns), status
+
+    def _trace_batch(self, setting: _Setting, operands: dict[str, Any], name: str) -> Any:
+        """Map over a batch of results, if nothing else could be meant to line up with it."""
+        if self.reads_data or name != "self":
+            raise ValueError(
+                f"This {type(operands[name]).__name__} is a batch of shape "
+                f"{operands[name]._status.shape}. Call {self.function.__name__} under jax.vmap."
+            )
+        return jax.vmap(lambda one: self._trace(setting, operands | {name: one}))(operands[name])
+
+
+def _hashable(option: Any) -> Any:
+    return tuple(option) if isinstance(option, list | set) else option
+
+
+def _columns(given: dict[str, Any]) -> tuple[str, ...] | None:
+    """The column names of ``x``, which must be those that a fitted value was given."""
+    fitted = getattr(given.get("self"), "columns", None)
+    if not hasattr(given.get("x"), "columns"):
+        return fitted
+    columns = tuple(map(str, given["x"].columns))
+    if fitted not in (None, columns):
+        raise ValueError(
+            f"`x` has the columns {columns}, but the model was fitted on {fitted}, in that order."
+        )
+    return columns

@@ -1,0 +1,28 @@
+"""Shape checks that name the argument."""
+
+from typing import Any
+
+import chex
+
+# The unwrapped assertion, because chex.disable_asserts() must not turn off input checks.
+_assert_shape = chex.assert_shape.__wrapped__
+
+BATCH_HINT = "For a batch of models, use jax.vmap."
+
+
+def expect_shape(name: str, array: Any, *shapes: tuple[Any, ...], because: str = "") -> None:
+    """Raise unless ``array`` has one of ``shapes``.
+
+    In a shape, a string stands for any size and ``...`` for any leading axes.
+    """
+    for shape in shapes:
+        try:
+            return _assert_shape(array, [None if isinstance(n, str) else n for n in shape])
+        except AssertionError:
+            continue
+    wanted = " or ".join(dict.fromkeys(map(_describe, shapes)))
+    raise ValueError(f"`{name}` has shape {array.shape}, but should be {wanted}. {because}".strip())
+
+
+def _describe(shape: tuple[Any, ...]) -> str:
+    return str(tuple(shape)).replace("Ellipsis", "...").replace("'", "") if shape else "a scalar"
