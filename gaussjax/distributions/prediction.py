@@ -1,0 +1,58 @@
+"""Predictions at many points, each with its own variance."""
+
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.special import ndtri
+
+from gaussjax.core.arguments import Parameter, Targets
+from gaussjax.core.faults import Fault, require
+from gaussjax.core.linalg import LOG_2PI, safe_sqrt
+from gaussjax.core.public import public
+from gaussjax.core.result import Result
+from gaussjax.core.shapes import expect_shape
+
+
+class Prediction(Result):
+    """What a model expects at each of some points, taken one at a time.
+
+    Every spread has a prefix: ``latent_`` is about the function itself, and ``observed_`` is about
+    a new observation of weight 1, so it includes the noise.
+    """
+
+    mean: Array
+    latent_var: Array
+    observed_var: Array
+
+    @property
+    def latent_std(self) -> Array:
+        """The standard deviation of the function."""
+        return safe_sqrt(self.latent_var)
+
+    @property
+    def observed_std(self) -> Array:
+        """The standard deviation of a new observation."""
+        return safe_sqrt(self.observed_var)
+
+    @public
+    def latent_interval(self, mass: Parameter = 0.95) -> tuple[Array, Array]:
+        """The central ``(lower, upper)`` that holds the function with probability ``mass``."""
+        return self._interval(self.latent_std, mass)
+
+    @public
+    def observed_interval(self, mass: Parameter = 0.95) -> tuple[Array, Array]:
+        """The central ``(lower, upper)`` that holds a new observation with probability ``mass``."""
+        return self._interval(self.observed_std, mass)
+
+    @public
+    def log_prob(self, y: Targets) -> Array:
+        """The log density of a new observation at each point."""
+        expect_shape("y", y, self.mean.shape, because="It needs one value for each point.")
+        require(self.observed_var > 0, Fault.SINGULAR)
+        squared = (y - self.mean) ** 2 / self.observed_var
+        return -(squared + jnp.log(self.observed_var) + LOG_2PI) / 2
+
+    def _interval(self, std: Array, mass: Array) -> tuple[Array, Array]:
+        expect_shape("mass", mass, ())
+        require((mass >= 0) & (mass < 1), Fault.NOT_A_PROBABILITY, "mass")
+        reach = -ndtri((1 - mass) / 2) * std
+        return self.mean - reach, self.mean + reach
