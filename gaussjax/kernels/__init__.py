@@ -1,0 +1,35 @@
+"""Covariance functions for Gaussian processes."""
+
+from gaussjax.core.model import positive
+from gaussjax.core.pytree import static
+from gaussjax.kernels.base import Constant, Kernel, OnColumns, Product, Sum, Warped
+from gaussjax.kernels.dot_product import Linear, Polynomial
+from gaussjax.kernels.stationary import (
+    RBF,
+    Matern12,
+    Matern32,
+    Matern52,
+    Periodic,
+    RationalQuadratic,
+    Stationary,
+)
+
+__all__ = [
+    "RBF",
+    "Constant",
+    "Kernel",
+    "Linear",
+    "Matern12",
+    "Matern32",
+    "Matern52",
+    "OnColumns",
+    "Periodic",
+    "Polynomial",
+    "Product",
+    "RationalQuadratic",
+    "Stationary",
+    "Sum",
+    "Warped",
+    "positive",
+    "static",
+]

@@ -1,0 +1,212 @@
+"""The kernel interface, and the ways to combine kernels."""
+
+import functools
+import numbers
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from gaussjax.core.arguments import Rows
+from gaussjax.core.faults import Fault, require
+from gaussjax.core.model import Function, Model, positive
+from gaussjax.core.moments import weighted_mean
+from gaussjax.core.public import public
+from gaussjax.core.pytree import static
+from gaussjax.core.shapes import expect_shape
+
+
+class Kernel(Model):
+    """A covariance function. To write one, declare its parameters and define ``evaluate``.
+
+    >>> class Cauchy(gj.kernels.Kernel):
+    ...     width: float = gj.kernels.positive(1.0)
+    ...
+    ...     def evaluate(self, a, b):
+    ...         return 1 / (1 + jnp.sum((a - b) ** 2) / self.width**2)
+    >>> print(Cauchy(width=2.0)([0.0], [0.0, 2.0]))
+    [[1.  0.5]]
+    """
+
+    def evaluate(self, a: Array, b: Array) -> Array:
+        """The covariance between two points, each of shape ``(d,)``."""
+        raise NotImplementedError(f"{type(self).__name__} must define evaluate(self, a, b).")
+
+    @public
+    def __call__(self, a: Rows, b: Rows = None) -> Array:
+        """The matrix of covariances between the rows of ``a`` and of ``b``, by default ``a``."""
+        b = a if b is None else b
+        expect_shape("b", b, ("m", a.shape[1]), because="It needs the columns that `a` has.")
+        self._check(a)
+        return self._matrix(a.T, b.T)
+
+    def on(self, columns: int | Sequence[int]) -> "Kernel":
+        """This kernel, applied to the columns at these positions."""
+        positions = np.atleast_1d(columns)
+        if positions.dtype.kind not in "iu" or positions.ndim != 1:
+            raise ValueError(f"`columns` must be integer positions, but is {columns!r}.")
+        return OnColumns(self, tuple(positions.tolist()))
+
+    def warped(self, function: Callable[[Array], Array]) -> "Kernel":
+        """This kernel, applied to ``function(point)``. A module's arrays become parameters."""
+        return Warped(self, function)
+
+    def __add__(self, other: Any) -> "Kernel":
+        return Sum.of(self, other)
+
+    def __radd__(self, other: Any) -> "Kernel":
+        started_by_sum = isinstance(other, int) and other == 0
+        return self if started_by_sum else Sum.of(other, self)
+
+    def __mul__(self, other: Any) -> "Kernel":
+        return Product.of(self, other)
+
+    def __rmul__(self, other: Any) -> "Kernel":
+        return Product.of(other, self)
+
+    def _matrix(self, a: Array, b: Array) -> Array:
+        """The kernel matrix, for points stored one a column so that each feature is contiguous."""
+        return jax.vmap(jax.vmap(self.evaluate, (None, 1)), (1, None))(a, b)
+
+    def _diagonal(self, x: Array) -> Array:
+        return jax.vmap(self.evaluate)(x, x)
+
+    def _check(self, x: Array) -> None:
+        """Check that the kernel suits the rows ``x``."""
+        d = x.shape[1]
+        for name in self._dynamic:
+            if self._domain(name):
+                expect_shape(name, getattr(self, name), (), (d,), because=f"`x` has {d} columns.")
+        point = jax.ShapeDtypeStruct((d,), x.dtype)
+        expect_shape("evaluate(a, b)", jax.eval_shape(self.evaluate, point, point), ())
+
+    def _scaled_to(self, x: Array, weights: Array, variance: Array, reach: Array) -> Self:
+        """A start for fitting: ``variance`` on average, with lengthscales ``reach`` times x's."""
+        if "variance" not in self._dynamic:
+            return self
+        shape = vars(self)["variance"].shape
+        unit = self._with(variance=jnp.ones(shape, x.dtype))
+        level = weighted_mean(unit._diagonal(x), weights)
+        return self._with(variance=jnp.full(shape, variance / jnp.where(level > 0, level, 1)))
+
+
+class Constant(Kernel):
+    """The same covariance, ``variance``, between all points: a random offset."""
+
+    variance: Any = positive(1.0)
+
+    def evaluate(self, a: Array, b: Array) -> Array:
+        return self.variance
+
+
+class _Combination(Kernel):
+    terms: tuple[Kernel, ...]
+    _combine: ClassVar[Any]
+
+    @classmethod
+    def of(cls, *operands: Any) -> Self:
+        """Combine kernels and numbers, keeping ``a + b + c`` flat."""
+        terms: list[Kernel] = []
+        for operand in operands:
+            if isinstance(operand, numbers.Real | jax.Array):
+                operand = Constant(operand)
+            if not isinstance(operand, Kernel):
+                raise TypeError(f"A kernel combines with kernels and numbers, not {operand!r}.")
+            terms += operand.terms if isinstance(operand, cls) else [operand]
+        return cls(tuple(terms))
+
+    def evaluate(self, a: Array, b: Array) -> Array:
+        return functools.reduce(self._combine, [term.evaluate(a, b) for term in self.terms])
+
+    def _matrix(self, a: Array, b: Array) -> Array:
+        return functools.reduce(self._combine, [term._matrix(a, b) for term in self.terms])
+
+    def _check(self, x: Array) -> None:
+        for term in self.terms:
+            term._check(x)
+
+
+class Sum(_Combination):
+    """``a + b``: the sum of independent functions."""
+
+    _combine = operator.add
+
+    def _scaled_to(self, x: Array, weights: Array, variance: Array, reach: Array) -> Self:
+        # Terms that start alike would stay alike, so each is shorter and smaller than the last.
+        terms = [
+            term._scaled_to(x, weights, variance / 4**i, reach / 3**i)
+            for i, term in enumerate(self.terms)
+        ]
+        return self._with(terms=tuple(terms))
+
+    def __repr__(self) -> str:
+        return " + ".join(map(repr, self.terms))
+
+
+class Product(_Combination):
+    """``a * b``: correlated only where both are."""
+
+    _combine = operator.mul
+
+    def _scaled_to(self, x: Array, weights: Array, variance: Array, reach: Array) -> Self:
+        terms = [
+            term._scaled_to(x, weights, variance if i == 0 else jnp.ones_like(variance), reach)
+            for i, term in enumerate(self.terms)
+        ]
+        return self._with(terms=tuple(terms))
+
+    def __repr__(self) -> str:
+        return " * ".join(f"({t!r})" if isinstance(t, Sum) else repr(t) for t in self.terms)
+
+
+class _Mapped(Kernel):
+    """A kernel on a function of each point."""
+
+    kernel: Kernel
+
+    def _map(self, point: Array) -> Array:
+        raise NotImplementedError
+
+    def evaluate(self, a: Array, b: Array) -> Array:
+        return self.kernel.evaluate(self._map(a), self._map(b))
+
+    def _matrix(self, a: Array, b: Array) -> Array:
+        mapped = jax.vmap(self._map, 1, 1)
+        return self.kernel._matrix(mapped(a), mapped(b))
+
+    def _scaled_to(self, x: Array, weights: Array, variance: Array, reach: Array) -> Self:
+        mapped = jax.vmap(self._map)(x)
+        return self._with(kernel=self.kernel._scaled_to(mapped, weights, variance, reach))
+
+
+class OnColumns(_Mapped):
+    """``kernel.on(columns)``."""
+
+    columns: tuple[int, ...] = static()
+
+    def _map(self, point: Array) -> Array:
+        return jnp.stack([point[column] for column in self.columns])
+
+    def _check(self, x: Array) -> None:
+        d = x.shape[1]
+        if not all(-d <= column < d for column in self.columns):
+            raise ValueError(f"The kernel is on columns {self.columns}, but `x` has {d} columns.")
+        self.kernel._check(jax.vmap(self._map)(x))
+
+
+class Warped(_Mapped):
+    """``kernel.warped(function)``."""
+
+    function: Any = Function()
+
+    def _map(self, point: Array) -> Array:
+        return jnp.ravel(self.function(point)).astype(point.dtype)
+
+    def _check(self, x: Array) -> None:
+        mapped = jax.vmap(self._map)(x)
+        require(jnp.isfinite(mapped), Fault.FUNCTION_NOT_FINITE)
+        self.kernel._check(mapped)

@@ -1,0 +1,78 @@
+"""Distances and Matérn functions, with derivatives that are fast and right at distance 0."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.custom_derivatives import SymbolicZero
+
+from gaussjax.core.fan_out import fan_out
+from gaussjax.core.linalg import eps, safe_sqrt
+
+_COLUMNS_AT_ONCE = 16
+
+
+def sum_over_columns(term: Callable[..., Array], *arrays: Array) -> Array:
+    """Sum ``term`` over the first axis, written out so that a matrix is one fused loop."""
+
+    def add(total: Array, group: Any) -> tuple[Array, None]:
+        return sum((term(*(a[k] for a in group)) for k in range(len(group[0]))), total), None
+
+    zero = jnp.zeros(jnp.broadcast_shapes(*(a.shape[1:] for a in arrays)), arrays[0].dtype)
+    loops, rest = divmod(len(arrays[0]), _COLUMNS_AT_ONCE)
+    if loops < 2:
+        return add(zero, arrays)[0]
+    groups = [a[rest:].reshape(loops, _COLUMNS_AT_ONCE, *a.shape[1:]) for a in arrays]
+    return jax.lax.scan(add, add(zero, [a[:rest] for a in arrays])[0], groups)[0]
+
+
+@jax.custom_jvp
+def squared_distance(a: Array, b: Array, rate: Array) -> Array:
+    """``Σ ((a - b) rate)²`` over the first axis; any others broadcast.
+
+    Scaling before subtracting would round away the gap between points that are far from 0.
+    """
+    return sum_over_columns(lambda a, b, rate: ((a - b) * rate) ** 2, a, b, rate)
+
+
+@functools.partial(squared_distance.defjvp, symbolic_zeros=True)
+def _squared_distance_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    """The gaps stay exact. Expanding the square into products cancels digits on long series."""
+    (a, b, rate), (a_dot, b_dot, rate_dot) = primals, tangents
+    rates = rate.reshape(-1, *[1] * (a.ndim - 1))
+    value, gap, parts = squared_distance(a, b, rate), (a - b) * rates, []
+    if not isinstance(a_dot, SymbolicZero):
+        parts.append((gap * (rates * a_dot)).sum(0))
+    if not isinstance(b_dot, SymbolicZero):
+        parts.append((gap * (-rates * b_dot)).sum(0))
+    if not isinstance(rate_dot, SymbolicZero):
+        growth = rate_dot / rate
+        if len(rate) < 2 * _COLUMNS_AT_ONCE:
+            terms = zip(fan_out(growth, value), a, b, rate, strict=True)
+            parts += [growth * ((a - b) * rate) ** 2 for growth, a, b, rate in terms]
+        else:
+            parts.append(jnp.tensordot(growth, gap**2, 1, precision="highest"))
+    return value, 2 * functools.reduce(jnp.add, parts)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def matern(order: float, squared: Array) -> Array:
+    """The Matérn correlation of order 1/2, 3/2 or 5/2, as a function of s²."""
+    # Masked although there is a rule: inside loops, JAX may differentiate this body a second time.
+    s = safe_sqrt(squared)
+    return jnp.exp(-s) * sum((1, s, squared / 3)[: round(order + 1 / 2)])
+
+
+@matern.defjvp
+def _matern_jvp(order: float, primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    """The slope in s² is the function of one order less, so no root is differentiated at 0."""
+    (squared,), value = primals, matern(order, *primals)
+    if order > 1:
+        slope = -matern(order - 1, squared) / (4 * (order - 1))
+    else:  # There is a cusp at 0, where the slope counts as 0.
+        apart = squared > eps(squared) ** 2
+        slope = jnp.where(apart, -value / (2 * jnp.sqrt(jnp.where(apart, squared, 1))), 0)
+    return value, slope * tangents[0]

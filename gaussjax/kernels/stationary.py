@@ -1,0 +1,116 @@
+"""Kernels of the difference between two points."""
+
+import math
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from gaussjax.core.faults import Fault, require
+from gaussjax.core.model import positive
+from gaussjax.core.moments import spread
+from gaussjax.kernels.base import Kernel
+from gaussjax.kernels.radial import matern, squared_distance, sum_over_columns
+
+
+def _require_resolved(x: Array, lengthscale: Array) -> None:
+    largest = jax.lax.stop_gradient(jnp.abs(x).max(0, initial=0))
+    fine = jnp.spacing(largest) <= lengthscale / 10
+    require(fine, Fault.COARSE_INPUTS, jnp.argmin(fine))
+
+
+class Stationary(Kernel):
+    """``variance * profile(r²)``, with r the Euclidean distance in lengthscales.
+
+    ``lengthscale`` is one number, or one a column. A subclass defines ``profile``.
+    """
+
+    lengthscale: Any = positive(1.0, per_column=True)
+    variance: Any = positive(1.0)
+
+    def profile(self, squared: Array, /) -> Array:
+        """The correlation at a squared distance."""
+        raise NotImplementedError(f"{type(self).__name__} must define profile(self, squared).")
+
+    def evaluate(self, a: Array, b: Array) -> Array:
+        rate = jnp.broadcast_to(1 / self.lengthscale, len(a))
+        return self.variance * self.profile(squared_distance(a, b, rate))
+
+    def _matrix(self, a: Array, b: Array) -> Array:
+        if type(self).evaluate is not Stationary.evaluate:
+            return super()._matrix(a, b)
+        return self.evaluate(a[:, :, None], b[:, None, :])
+
+    def _check(self, x: Array) -> None:
+        super()._check(x)
+        _require_resolved(x, self.lengthscale)
+
+    def _scaled_to(self, x: Array, weights: Array, variance: Array, reach: Array) -> Self:
+        widths = spread(x, weights)
+        width = (
+            math.sqrt(len(widths)) * widths if self.lengthscale.ndim else jnp.linalg.norm(widths)
+        )
+        # A constant column has no say in the kernel, and any lengthscale that it resolves will do.
+        any_width = 1 + jnp.abs(x).max(0 if self.lengthscale.ndim else None)
+        lengthscale = jnp.where(width > 0, reach * width, any_width)
+        return self._with(lengthscale=lengthscale, variance=variance)
+
+
+class RBF(Stationary):
+    """Infinitely smooth functions: ``exp(-r² / 2)``."""
+
+    def profile(self, squared: Array) -> Array:
+        return jnp.exp(-squared / 2)
+
+
+class Matern12(Stationary):
+    """Continuous functions with no derivative: ``exp(-r)``."""
+
+    def profile(self, squared: Array) -> Array:
+        return matern(1 / 2, squared)
+
+
+class Matern32(Stationary):
+    """Functions with one derivative: ``(1 + s) exp(-s)``, where ``s = √3 r``."""
+
+    def profile(self, squared: Array) -> Array:
+        return matern(3 / 2, 3 * squared)
+
+
+class Matern52(Stationary):
+    """Functions with two derivatives: ``(1 + s + s² / 3) exp(-s)``, where ``s = √5 r``."""
+
+    def profile(self, squared: Array) -> Array:
+        return matern(5 / 2, 5 * squared)
+
+
+class RationalQuadratic(Stationary):
+    """A mixture of RBF kernels of many lengthscales: ``(1 + r² / (2 alpha)) ** -alpha``."""
+
+    alpha: Any = positive(1.0)
+
+    def profile(self, squared: Array) -> Array:
+        return jnp.exp(-self.alpha * jnp.log1p(squared / (2 * self.alpha)))
+
+
+class Periodic(Kernel):
+    """Functions that repeat: ``variance * exp(-2 Σ sin²(π (a - b) / period) / lengthscale²)``.
+
+    The sum is over columns. ``lengthscale`` has no units; it and ``period`` may be one a column.
+    """
+
+    lengthscale: Any = positive(1.0, per_column=True)
+    variance: Any = positive(1.0)
+    period: Any = positive(1.0, per_column=True)
+
+    def evaluate(self, a: Array, b: Array) -> Array:
+        def term(a: Array, b: Array, period: Array, lengthscale: Array) -> Array:
+            return (jnp.sin(math.pi * ((a - b) / period)) / lengthscale) ** 2
+
+        squared = sum_over_columns(term, *jnp.broadcast_arrays(a, b, self.period, self.lengthscale))
+        return self.variance * jnp.exp(-2 * squared)
+
+    def _check(self, x: Array) -> None:
+        super()._check(x)
+        _require_resolved(x, self.period * jnp.minimum(self.lengthscale, 1) / (2 * math.pi))
