@@ -1,0 +1,1 @@
+"""Optimisation on optax, and derivatives of optima."""

@@ -1,0 +1,84 @@
+"""L-BFGS with exactly one evaluation of the objective for each update."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+_MEMORY = 30
+_LONGEST_MOVE = 2.0  # of any parameter in one step; most are logarithms
+_SUFFICIENT_DECREASE = 1e-4
+_LEAST_CURVATURE = 0.2
+
+
+class State(NamedTuple):
+    """The last accepted point, and the search along a direction from it."""
+
+    memory: optax.ScaleByLBFGSState
+    value: Array
+    direction: Array
+    step: Array
+    stalled: Array  # whether the last search found no decrease
+    finished: Array
+
+
+def lbfgs(tolerance: float) -> optax.GradientTransformationExtraArgs:
+    """L-BFGS on a vector. The state's ``finished`` says that less than ``tolerance`` is left.
+
+    ``optax.lbfgs`` runs its line search inside an update, so the objective is compiled twice and
+    the lanes of a ``vmap`` wait for the longest search. Here an update is one trial: it moves on
+    from a point that is good enough, and back from one that is not, NaN included.
+    """
+    precondition = optax.scale_by_lbfgs(memory_size=_MEMORY)
+
+    def init(params: Array) -> State:
+        zero, no = jnp.zeros((), params.dtype), jnp.array(False)
+        memory = precondition.init(params)
+        memory = memory._replace(weights_memory=memory.weights_memory.astype(params.dtype))
+        return State(memory, zero + jnp.inf, jnp.zeros_like(params), zero, no, no)
+
+    def advance(state: State, params: Array, value: Array, grad: Array) -> State:
+        memory = state.memory._replace(updates=_damped(state, grad))
+        scaled, memory = precondition.update(grad, memory, params)
+        step = jnp.minimum(1, _LONGEST_MOVE / jnp.abs(scaled).max(initial=0))
+        gained, expected = state.value - value, grad @ scaled / 2
+        stalled = state.stalled & ((gained < tolerance) | jnp.isinf(gained))
+        finished = (expected < tolerance) & (gained < 10 * tolerance)
+        return State(memory, value, -scaled, step, stalled, finished)
+
+    def retreat(state: State, value: Array, slope: Array) -> State:
+        # The minimum of the parabola through both values, with the first one's slope.
+        shrink = jnp.nan_to_num(slope / (2 * (state.value + slope - value)))
+        shrink = jnp.clip(shrink, 0.1, 0.5)
+        shorter = state._replace(step=shrink * state.step)
+        # A search that finds nothing may have been misled by the memory, so it gets one more try
+        # from the same point without it. After that, rounding hides whatever is left.
+        afresh = init(state.direction)._replace(stalled=jnp.array(True), finished=state.stalled)
+        afresh = afresh._replace(memory=afresh.memory._replace(params=state.memory.params))
+        return _choose(-slope * shrink > tolerance, shorter, afresh)
+
+    def update(grad: Array, state: State, params: Array, /, *, value: Array, **_: Any) -> Any:
+        slope = state.step * (state.memory.updates @ state.direction)
+        good = (value <= state.value + _SUFFICIENT_DECREASE * slope) & jnp.isfinite(grad).all()
+        state = _choose(good, advance(state, params, value, grad), retreat(state, value, slope))
+        return state.memory.params + state.step * state.direction - params, state
+
+    return optax.GradientTransformationExtraArgs(init, update)
+
+
+def _damped(state: State, grad: Array) -> Array:
+    """The previous gradient, adjusted so that the step shows positive curvature (Powell).
+
+    This stands in for the curvature condition of a line search, and lengthens the next step.
+    """
+    change, expected = grad - state.memory.updates, -state.step * state.memory.updates
+    seen, modelled = change @ state.direction, expected @ state.direction
+    low = seen < _LEAST_CURVATURE * modelled
+    share = jnp.where(low, (1 - _LEAST_CURVATURE) * modelled / (modelled - seen), 1)
+    return grad - (share * change + (1 - share) * expected)
+
+
+def _choose(condition: Array, yes: State, no: State) -> State:
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), yes, no)
