@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+# Tests spend most of their time compiling. They run in parallel, so BLAS gets one thread each.
+TEST_ENV := JAX_COMPILATION_CACHE_DIR=$(CURDIR)/.cache/jax \
+	JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0.1 OPENBLAS_NUM_THREADS=1
+
+.PHONY: demo test lint test-wheel benchmark
+
+demo: .venv/.examples
+	$(BIN)/python scripts/co2_forecast.py
+
+test: .venv/.test
+	$(TEST_ENV) $(BIN)/python -m pytest -n auto --maxprocesses 8 $(ARGS)
+
+lint: .venv/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# The quick tests against the wheel, outside the checkout, on the newest JAX that PYTHON can have.
+test-wheel:
+	set -e; outside=$$(mktemp -d); trap 'rm -rf "$$outside"' EXIT; \
+	$(PYTHON) -m venv "$$outside/env"; \
+	"$$outside/env/bin/pip" wheel -q --no-deps -w "$$outside" .; \
+	cp -r tests docs README.md CHANGELOG.md LICENSE pyproject.toml "$$outside"; cd "$$outside"; \
+	env/bin/pip install -q "$$(echo gaussjax-*.whl)[test]"; \
+	$(TEST_ENV) env/bin/pytest -n auto --maxprocesses 8 -m quick
+
+benchmark: .venv/.benchmarks
+	$(BIN)/python scripts/benchmarks/run.py $(ARGS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+# One stamp for each extra that is installed.
+.venv/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -e ".[$*]"
+	touch $@

@@ -1,0 +1,49 @@
+import json
+import os
+from pathlib import Path
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+
+jax.config.update("jax_enable_x64", True)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def x64_off():
+    """JAX as it is by default."""
+    with jax.enable_x64(False):
+        yield
+
+
+class Reference:
+    """Public data sets, and the results that were published for them."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.published = json.loads((folder / "published.json").read_text())
+
+    def table(self, name):
+        file = self.published[name]["files"][0]
+        return pd.read_csv(self.folder / file)
+
+    def expected(self, name, check):
+        entry = self.published[name]["checks"][check]
+        return entry["expected"], entry["tolerance"]
+
+    def check(self, name, check, value):
+        expected, tolerance = self.expected(name, check)
+        np.testing.assert_allclose(value, expected, **tolerance)
+
+
+@pytest.fixture(scope="session")
+def reference():
+    if not (folder := os.environ.get("GAUSSJAX_REFERENCE_DATA")):
+        pytest.skip("GAUSSJAX_REFERENCE_DATA does not name a folder of reference data")
+    return Reference(Path(folder))

@@ -1,0 +1,154 @@
+"""The public calls that the contract suite checks. A new function joins by adding a row.
+
+A row is a function of a ``unit`` and of named float arrays. It expresses the arrays in that unit,
+makes the call, and converts the answer back, so that the unit must not matter.
+"""
+
+import dataclasses
+import inspect
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from oracles import random_cov
+
+import gaussjax as gj
+from gaussjax import kernels
+
+ROWS = ("x", "y", "weights")  # the inputs that have one entry for each training row
+
+
+def inputs(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(-2, 2, (24, 2))
+    return {
+        "x": x,
+        "y": np.sin(2 * x[:, 0]) + x[:, 1] ** 2 / 2 + 0.2 * rng.normal(size=24),
+        "weights": rng.uniform(0.5, 2, 24),
+        "x_new": rng.normal(size=(3, 2)),
+        "lengthscale": rng.uniform(1, 2, 2),
+        "noise": np.array(rng.uniform(0.1, 0.2)),
+        "mean": rng.normal(size=2),
+        "cov": random_cov(rng, 2),
+        "matrix": rng.normal(size=(2, 2)),
+    }
+
+
+@dataclasses.dataclass
+class Row:
+    function: Callable
+    rtol: float  # how closely two routes to the same answer agree in float64
+    rtol32: float  # and float32 with float64
+
+    @property
+    def name(self):
+        return self.function.__name__
+
+    @property
+    def arguments(self):
+        return list(inspect.signature(self.function).parameters)[1:]
+
+    def inputs(self, seed=0):
+        return {name: inputs(seed)[name] for name in self.arguments}
+
+    def __call__(self, inputs, unit=1.0):
+        return self.function(unit, **inputs)
+
+
+TABLE = []
+
+
+def row(function=None, *, rtol=1e-9, rtol32=1e-4):
+    if function is None:
+        return lambda function: row(function, rtol=rtol, rtol32=rtol32)
+    TABLE.append(Row(function, rtol, rtol32))
+    return function
+
+
+def gaussian(unit, mean, cov):
+    return gj.Gaussian(unit * mean, unit**2 * cov)
+
+
+def moments(unit, gaussian):
+    return gaussian.mean / unit, gaussian.cov / unit**2
+
+
+def model(unit, lengthscale, noise):
+    return gj.GP(kernels.Matern52(unit * lengthscale, 2 * unit**2), unit**2 * noise, mean=unit)
+
+
+def log_unit(unit, weights):
+    """What a change of unit takes from the log density of the rows."""
+    return (weights > 0).sum().astype(weights.dtype) * float(np.log(unit))
+
+
+@row
+def gaussian_log_prob(unit, mean, cov, x_new):
+    return gaussian(unit, mean, cov).log_prob(unit * x_new) + 2 * float(np.log(unit))
+
+
+@row
+def gaussian_sample(unit, mean, cov):
+    # Draws differ between precisions, so this undoes the standard normal draws behind them.
+    key = jax.random.key(0)
+    draws = gaussian(unit, mean, cov).sample(key, 2) / unit
+    standard = gj.Gaussian(0 * mean, 1.0).sample(key, 2)
+    return jnp.linalg.solve(standard, draws - mean)
+
+
+@row
+def gaussian_marginal(unit, mean, cov):
+    return moments(unit, gaussian(unit, mean, cov).marginal([1, 0]))
+
+
+@row
+def gaussian_condition(unit, mean, cov, x_new):
+    return moments(unit, gaussian(unit, mean, cov).condition(1, unit * x_new.sum()))
+
+
+@row
+def gaussian_affine(unit, mean, cov, matrix, noise):
+    return moments(unit, gaussian(unit, mean, cov).affine(matrix, unit**2 * noise, unit))
+
+
+@row
+def gaussian_observe(unit, mean, cov, x, y, noise, weights):
+    prior = gaussian(unit, mean, cov)
+    return moments(unit, prior.observe(unit * y, x, unit**2 * noise, weights=weights))
+
+
+@row
+def kernel_matrix(unit, x_new, lengthscale):
+    kernel = kernels.Matern32(unit * lengthscale) * kernels.Periodic(period=unit * 3).on(0)
+    kernel += kernels.RationalQuadratic(unit) + kernels.Linear(unit**-2)
+    return kernel(unit * x_new)
+
+
+@row
+def gp_joint(unit, x_new, lengthscale, noise):
+    return moments(unit, model(unit, lengthscale, noise).joint(unit * x_new, noisy=True))
+
+
+@row
+def gp_log_evidence(unit, x, y, weights, lengthscale, noise):
+    value = model(unit, lengthscale, noise).log_evidence(unit * x, unit * y, weights=weights)
+    return value + log_unit(unit, weights)
+
+
+@row
+def gp_posterior(unit, x, y, weights, x_new, lengthscale, noise):
+    posterior = model(unit, lengthscale, noise).condition(unit * x, unit * y, weights=weights)
+    prediction = posterior.predict(unit * x_new)
+    return (
+        posterior.log_evidence + log_unit(unit, weights),
+        jnp.stack(prediction.observed_interval(0.9)) / unit,
+        prediction.log_prob(unit * x_new[:, 0]) + float(np.log(unit)),
+        moments(unit, posterior.joint(unit * x_new)),
+    )
+
+
+@row(rtol=1e-4, rtol32=1e-2)
+def fit_gp(unit, x, y, weights, x_new):
+    fit = gj.fit_gp(unit * x, unit * y, weights=weights)
+    return fit.log_evidence + log_unit(unit, weights), fit.predict(unit * x_new).mean / unit

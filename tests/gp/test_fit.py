@@ -1,0 +1,189 @@
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pandas as pd
+import pytest
+from oracles import assert_close, gp_evidence
+from scipy import optimize
+from statsmodels.datasets import co2
+
+import gaussjax as gj
+from gaussjax.kernels import RBF, Constant, Linear, Periodic
+
+DEFAULT_START = gj.GP(RBF(), noise=1.0)
+
+
+@pytest.fixture
+def wave(rng):
+    x = rng.uniform(0, 13, 50)
+    return x, np.sin(x) + 0.1 * rng.normal(size=50)
+
+
+def peak(x, y, start):
+    """The evidence of an RBF model at its peak near ``start``, and the parameters there."""
+
+    def loss(logs):
+        return -gp_evidence(gj.GP(RBF(*np.exp(logs[:2])), np.exp(logs[2])), x, y)
+
+    best = optimize.minimize(loss, np.log(start), method="Nelder-Mead", tol=1e-8)
+    return -best.fun, tuple(np.exp(best.x))
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(("x_unit", "y_unit"), [(1, 1), (1.5e4, 1e6), (1e-6, 1e-9)])
+def test_the_peak_is_found_from_default_values_in_any_units(x_unit, y_unit, wave):
+    x, y = x_unit * wave[0], y_unit * wave[1]
+    fit = gj.fit_gp(x, y, DEFAULT_START)
+    evidence, parameters = peak(x, y, [2 * x_unit, y_unit**2, 0.01 * y_unit**2])
+    assert fit.converged
+    assert_close(fit.log_evidence, evidence, atol=1e-6)
+    assert_close(fit.gp, parameters, 1e-3)
+
+
+def split_co2(rule):
+    series = co2.load_pandas().data["co2"].resample(rule).mean().dropna()
+    time = series.index.year + (series.index.day_of_year - 1) / 365.25
+    held_out = np.random.default_rng(0).permutation(len(series)) < len(series) // 5
+    return time.to_numpy(), series.to_numpy(), held_out
+
+
+def rmse(prediction, y):
+    return np.sqrt(np.mean((prediction.mean - y) ** 2))
+
+
+@pytest.mark.parametrize(("dtype", "wrap"), [("float64", lambda f: f), ("float32", jax.jit)])
+def test_the_default_fit_finds_the_seasonal_cycle(dtype, wrap):
+    time, ppm, held_out = split_co2("MS")
+    fit = wrap(gj.fit_gp)(time[~held_out].astype(dtype), ppm[~held_out].astype(dtype))
+    assert fit.converged
+    assert fit.log_evidence.dtype == dtype
+    assert rmse(fit.predict(time[held_out]), ppm[held_out]) < 0.5
+
+
+def test_ragged_series_fit_under_vmap(x64_off):
+    time, ppm, held_out = split_co2("MS")
+    within = np.arange(len(time)) < np.array([[len(time)], [300], [140]])
+    kept = within & ~held_out
+    fit_all = jax.vmap(lambda x, y, weights: gj.fit_gp(x, y, weights=weights))
+    fits = fit_all(np.where(kept, time, 0), np.where(kept, ppm, np.nan), kept)
+    means = jax.vmap(lambda fit: fit.predict(time).mean)(fits)
+    assert fits.converged.all()
+    assert (np.mean(np.square(np.asarray(means) - ppm), 1, where=within & held_out) < 0.25).all()
+
+
+def test_the_survey_of_a_long_series_sees_its_short_cycle(capsys):
+    time, ppm, held_out = split_co2("2W")
+    fit = gj.fit_gp(time[~held_out], ppm[~held_out], progress=True)
+    assert rmse(fit.predict(time[held_out]), ppm[held_out]) < 0.5
+    assert f"{fit.log_evidence:.3f}  converged" in capsys.readouterr().err
+
+
+def test_given_values_beat_a_survey_that_did_worse(rng):
+    x = rng.uniform(0, 13, 800)
+    y = np.sin(x) + 0.1 * rng.normal(size=800)
+    best = gj.fit_gp(x, y, DEFAULT_START, max_steps=100)
+    assert gj.fit_gp(x, y, best.gp, max_steps=0).log_evidence > best.log_evidence - 1e-6
+
+
+def test_fixed_parameters_and_shapes_are_kept(wave):
+    gp = gj.GP(RBF([3.0]) * Periodic(period=2 * np.pi) + Linear(), noise=0.02, mean=0.0)
+    fit = gj.fit_gp(*wave, gp, fixed=["period", "kernel.terms[0].terms[1].variance", "noise"])
+    assert jax.tree.map(np.shape, fit.gp).__repr__() == jax.tree.map(np.shape, gp).__repr__()
+    periodic = fit.gp.kernel.terms[0].terms[1]
+    assert (periodic.period, periodic.variance, fit.gp.noise) == (2 * np.pi, 1, 0.02)
+    assert fit.log_evidence > gp.log_evidence(*wave) + 1
+
+
+def test_all_parameters_may_be_fixed(wave):
+    fit = gj.fit_gp(*wave, DEFAULT_START, fixed=["kernel", "noise"])
+    assert fit.converged
+    assert_close(fit.log_evidence, DEFAULT_START.log_evidence(*wave))
+
+
+def test_one_start_keeps_to_the_given_values(wave):
+    fit = gj.fit_gp(*wave, DEFAULT_START, starts=1, max_steps=0)
+    assert_close(fit.gp, DEFAULT_START)
+    assert (fit.steps, fit.converged) == (0, False)
+    assert gj.fit_gp(*wave, DEFAULT_START, starts=1, max_steps=3).steps == 3
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "dtype"), [(optax.adam(0.1), "float64"), (optax.lbfgs(), "float32")]
+)
+def test_other_optimisers_reach_the_peak(optimizer, dtype, wave):
+    fit = gj.fit_gp(*np.array(wave, dtype), DEFAULT_START, optimizer=optimizer, starts=1)
+    assert_close(fit.log_evidence, peak(*wave, [2, 1, 0.01])[0], atol=0.01)
+
+
+def test_running_out_of_the_default_budget_raises_with_the_result(wave):
+    with pytest.raises(gj.ConvergenceError, match="2000 steps") as error:
+        gj.fit_gp(*wave, DEFAULT_START, optimizer=optax.sgd(1e-6), starts=1)
+    assert error.value.result.log_evidence > DEFAULT_START.log_evidence(*wave)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    "target",
+    [
+        lambda x: np.sin(x[:, 0]),
+        lambda x: 3 * x[:, 0],
+        lambda x: 0 * x[:, 0] + 2.5,
+        lambda x: 0 * x[:, 0],
+    ],
+)
+def test_noiseless_targets_with_a_constant_column_and_repeats(dtype, target, rng):
+    x = np.column_stack([rng.uniform(0, 6, 30).repeat(2), np.full(60, 1e6)]).astype(dtype)
+    fit = gj.fit_gp(x, target(x))
+    prediction = fit.predict(x)
+    assert_close(prediction.mean, target(x), 50 * np.finfo(dtype).eps ** 0.5, atol=1e-12)
+    assert np.isfinite(prediction.log_prob(target(x))).all()
+
+
+def test_one_row():
+    assert_close(gj.fit_gp([1.0], [3.0]).predict([1.0]).mean, np.array([3.0]))
+
+
+def test_a_fit_on_a_frame_checks_its_columns(wave):
+    fit = gj.fit_gp(pd.DataFrame({"time": wave[0]}), wave[1], DEFAULT_START)
+    with pytest.raises(ValueError, match="fitted on"):
+        fit.predict(pd.DataFrame({"depth": [1.0]}))
+
+
+def test_a_module_is_fitted_and_comes_back_whole(wave):
+    x, y = wave
+    line = eqx.nn.Linear(1, "scalar", key=jax.random.key(0))
+    fit = gj.fit_gp(x, y + 2 * x, gj.GP(RBF(), 0.1, mean=line), starts=2)
+    assert isinstance(fit.gp.mean, eqx.nn.Linear)
+    assert_close(fit.gp.mean.weight[0, 0], 2.0, 0.1)
+
+
+def test_the_derivative_of_a_fit_ignores_flat_directions(wave):
+    x, y = wave
+
+    def forecast(kernel):
+        def function(shift):
+            gp = gj.GP(kernel, 0.1, mean=lambda point: shift * jnp.cos(point[0]))
+            return gj.fit_gp(x, y, gp, starts=1).predict([14.0]).mean[0]
+
+        return jax.jit(jax.value_and_grad(function))(0.5)
+
+    assert_close(forecast(Constant() * RBF()), forecast(RBF()), 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"fixed": "periods"}, "no parameter 'periods'. It has: kernel.lengthscale, kernel.var"),
+        ({"weights": np.zeros(3)}, "no rows"),
+        ({"x": [], "y": []}, "no rows"),
+        ({"starts": 0}, "`starts` must be at least 1"),
+        ({"gp": RBF()}, "`gp` must be a GP"),
+        ({"gp": gj.GP(RBF([1, 1]), 1)}, "`lengthscale` has shape"),
+        ({"gp": gj.GP(RBF(), 0), "fixed": "noise"}, "noise is fixed"),
+    ],
+)
+def test_impossible_fits_are_named(changes, words):
+    with pytest.raises(ValueError, match=words):
+        gj.fit_gp(**{"x": [0.0, 1.0, 1.0], "y": [0.0, 1.0, 2.0]} | changes)

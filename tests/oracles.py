@@ -1,0 +1,50 @@
+"""Textbook formulas, written without gaussjax, for tests to compare against."""
+
+import jax
+import numpy as np
+from scipy import stats
+from scipy.spatial.distance import cdist
+from sklearn.gaussian_process import kernels
+
+ORDERS = {"RBF": np.inf, "Matern12": 0.5, "Matern32": 1.5, "Matern52": 2.5}
+
+
+def gram(kernel, a, b):
+    """The matrix of a built-in stationary kernel, in float64."""
+    a, b = (np.asarray(points, float).reshape(len(points), -1) for points in (a, b))
+    name = type(kernel).__name__
+    if name == "Periodic":
+        sines = np.sin(np.pi * (a[:, None] - b) / kernel.period) / kernel.lengthscale
+        return kernel.variance * np.exp(-2 * (sines**2).sum(-1))
+    a, b = (a - a[0]) / kernel.lengthscale, (b - a[0]) / kernel.lengthscale
+    if name == "RationalQuadratic":
+        squared = cdist(a, b, "sqeuclidean")
+        return kernel.variance * (1 + squared / (2 * kernel.alpha)) ** -kernel.alpha
+    return kernel.variance * kernels.Matern(nu=ORDERS[name])(a, b)
+
+
+def gp_evidence(gp, x, y, weights=1.0):
+    cov = gram(gp.kernel, x, x) + np.eye(len(x)) * gp.noise / weights
+    return stats.multivariate_normal(
+        cov=stats.Covariance.from_cholesky(np.linalg.cholesky(cov))
+    ).logpdf(np.asarray(y, float))
+
+
+def gp_posterior(gp, x, y, x_new):
+    """The mean and the latent variance."""
+    cross = gram(gp.kernel, x, x_new)
+    solved = np.linalg.solve(gram(gp.kernel, x, x) + gp.noise * np.eye(len(x)), cross)
+    return np.asarray(y, float) @ solved, gp.kernel.variance - (cross * solved).sum(0)
+
+
+def random_cov(rng, d):
+    root = rng.normal(size=(d, 2 * d))
+    return root @ root.T / d
+
+
+def assert_close(actual, expected, rtol=1e-9, atol=0.0):
+    """Compare pytrees, with the tolerance relative to the largest entry of each leaf."""
+    for got, want in zip(jax.tree.leaves(actual), jax.tree.leaves(expected), strict=True):
+        assert np.shape(got) == np.shape(want)
+        bound = atol + rtol * np.abs(want).max(initial=0)
+        np.testing.assert_allclose(got, want, rtol=0, atol=bound, equal_nan=False)

@@ -1,0 +1,118 @@
+"""The rules that hold for every public call."""
+
+import functools
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from contract_table import ROWS, TABLE
+from jax.flatten_util import ravel_pytree
+from oracles import assert_close
+
+every_call = pytest.mark.parametrize("call", TABLE, ids=lambda call: call.name)
+weighted_calls = pytest.mark.parametrize(
+    "call", [call for call in TABLE if "weights" in call.arguments], ids=lambda call: call.name
+)
+
+
+def stack(*trees):
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
+
+
+def scalar(call, inputs):
+    """One number that depends on all of the answer."""
+    answer = ravel_pytree(call(inputs))[0]
+    return (answer * jnp.cos(jnp.arange(len(answer), dtype=answer.dtype))).sum()
+
+
+def direction(call):
+    """A direction in which to move all the inputs, which keeps a covariance symmetric."""
+    return call.inputs(seed=1)
+
+
+def moved(call, step):
+    return jax.tree.map(lambda at, way: at + step * way, call.inputs(), direction(call))
+
+
+def along(call, gradient):
+    return ravel_pytree(gradient)[0] @ ravel_pytree(direction(call))[0]
+
+
+@functools.cache
+def compiled_gradient(name):
+    (call,) = (call for call in TABLE if call.name == name)
+    return jax.jit(jax.grad(functools.partial(scalar, call)))
+
+
+@pytest.mark.quick
+@every_call
+def test_jit_and_vmap_match_plain_calls_and_a_fault_spoils_only_its_lane(call):
+    good = [call.inputs(seed) for seed in (0, 1)]
+    bad = call.inputs() | {call.arguments[0]: np.nan * call.inputs()[call.arguments[0]]}
+    answers = jax.jit(jax.vmap(call))(stack(*good, bad))
+    assert_close(jax.tree.map(lambda a: a[:2], answers), stack(*map(call, good)), call.rtol)
+    assert all(np.isnan(leaf[2]).all() for leaf in jax.tree.leaves(answers))
+    with pytest.raises(ValueError, match=r"finite|NaN"):
+        call(bad)
+
+
+@every_call
+def test_derivatives_match_finite_differences(call):
+    step = call.rtol ** (1 / 2)
+    slope = (scalar(call, moved(call, step)) - scalar(call, moved(call, -step))) / (2 * step)
+    gradient = compiled_gradient(call.name)
+    assert_close(along(call, gradient(call.inputs())), slope, 100 * call.rtol, atol=1e-8)
+
+    def line(step):
+        return scalar(call, moved(call, step))
+
+    def forward(step):
+        return jax.jvp(line, (step,), (1.0,))[1]
+
+    forward_slope, curvature = jax.jit(jax.value_and_grad(forward))(0.0)
+    assert_close(forward_slope, slope, 100 * call.rtol, atol=1e-8)
+    change = along(call, gradient(moved(call, step))) - along(call, gradient(moved(call, -step)))
+    assert_close(curvature, change / (2 * step), 300 * call.rtol, atol=1e-7)
+
+
+@every_call
+def test_a_fault_gives_nan_derivatives(call):
+    name = call.arguments[0]
+    bad = call.inputs() | {name: np.nan * call.inputs()[name]}
+    assert np.isnan(ravel_pytree(compiled_gradient(call.name)(bad))[0]).any()
+
+
+@every_call
+def test_float32_data_give_float32_answers(call):
+    answer = call(jax.tree.map(np.float32, call.inputs()))
+    assert {leaf.dtype.name for leaf in jax.tree.leaves(answer)} == {"float32"}
+    assert_close(answer, call(call.inputs()), call.rtol32)
+
+
+@every_call
+@pytest.mark.parametrize("unit", [1e-7, 1e7])
+def test_units_do_not_matter(call, unit):
+    assert_close(call(call.inputs(), unit), call(call.inputs()), call.rtol)
+
+
+@weighted_calls
+def test_weight_zero_is_a_dropped_row_whatever_it_holds(call):
+    inputs, rows = call.inputs(), [name for name in ROWS if name in call.arguments]
+    masked = inputs | {name: inputs[name].copy() for name in rows}
+    for name in rows:
+        masked[name][[0, 5]] = 0 if name == "weights" else np.nan
+    dropped = inputs | {name: np.delete(inputs[name], [0, 5], axis=0) for name in rows}
+    assert_close(call(masked), call(dropped), call.rtol)
+    gradient = compiled_gradient(call.name)(masked)
+    assert np.isfinite(ravel_pytree(gradient)[0]).all()
+    assert not any(np.asarray(gradient[name])[[0, 5]].any() for name in rows)
+
+
+@every_call
+def test_no_product_is_left_at_the_gpu_default_precision(call):
+    inputs = jax.tree.map(np.float32, call.inputs())
+    traced = jax.jit(jax.value_and_grad(functools.partial(scalar, call))).trace(inputs)
+    products = re.findall(r"dot_general.*", traced.lower(lowering_platforms=("cuda",)).as_text())
+    assert [product for product in products if "HIGHEST" not in product] == []
