@@ -1,0 +1,106 @@
+"""Timing contenders side by side, and printing the table."""
+
+import dataclasses
+import statistics
+import time
+from collections.abc import Callable
+
+import jax
+import numpy as np
+
+OURS = "gaussjax"
+
+
+@dataclasses.dataclass
+class Contender:
+    """One library's way to do a job. ``run`` returns the numbers that must agree."""
+
+    name: str
+    run: Callable
+    scratch: Callable[[], int] | None = None
+
+
+@dataclasses.dataclass
+class Job:
+    """A row of the table. The first contender is ours.
+
+    Each contender comes from a function, so that a peer that is not installed is left out.
+    """
+
+    title: str
+    target: float
+    contenders: list[Callable[[], Contender]]
+    rtol: float = 1e-6
+    once: bool = False  # time only the first call, compilation included
+    maximise: bool = False  # answers are scores, and ours must be as high as each peer's
+
+
+def compiled(name, function, *args):
+    """A contender that is a JAX function, with its arguments already on the device."""
+    args, function = jax.device_put(args), jax.jit(function)
+
+    def scratch():
+        return function.lower(*args).compile().memory_analysis().temp_size_in_bytes
+
+    return Contender(name, lambda: function(*args), scratch)
+
+
+def torch_device():
+    return "cuda" if jax.default_backend() == "gpu" else "cpu"
+
+
+def finished(tensor):
+    """Wait for a PyTorch result."""
+    if tensor.is_cuda:
+        import torch
+
+        torch.cuda.synchronize()
+    return tensor.detach()
+
+
+def _timed(contender):
+    start = time.perf_counter()
+    answer = jax.block_until_ready(contender.run())
+    return time.perf_counter() - start, answer
+
+
+def _flat(answer):
+    leaves = [leaf.cpu() if hasattr(leaf, "cpu") else leaf for leaf in jax.tree.leaves(answer)]
+    return np.concatenate([np.ravel(np.asarray(leaf)) for leaf in leaves])
+
+
+def measure(job, rounds):
+    """Print the job's rows. Contenders take turns, so that they share any drift in the machine."""
+    contenders = []
+    for make in job.contenders:
+        try:
+            contenders.append(make())
+        except ModuleNotFoundError as error:
+            print(f"| {job.title} | {error.name} is not installed | | | | |")
+    firsts, answers = zip(*map(_timed, contenders), strict=True)
+    samples = [[first] if job.once else [] for first in firsts]
+    for _ in range(0 if job.once else rounds):
+        for contender, times in zip(contenders, samples, strict=True):
+            time.sleep(0.15)  # Let the last contender's worker threads go idle.
+            deadline = time.perf_counter() + 0.25
+            times.append(_timed(contender)[0])
+            while time.perf_counter() < deadline:
+                times.append(_timed(contender)[0])
+    medians = [statistics.median(times) for times in samples]
+    ours = _flat(answers[0])
+    for contender, first, median, answer in zip(contenders, firsts, medians, answers, strict=True):
+        theirs = _flat(answer)
+        error = (theirs - ours if job.maximise else np.abs(theirs - ours)).max()
+        note = "" if error <= job.rtol * np.abs(ours).max() else f" DISAGREES by {error:.2g}"
+        if job.maximise:
+            note += f" (reaches {theirs[0]:.3f})"
+        scratch = f"{contender.scratch() / 1e6:,.1f}" if contender.scratch else ""
+        ratio = f"{median / medians[0]:.1f}x"
+        if contender.name == OURS and len(medians) > 1:
+            ratio = f"**{min(medians[1:]) / median:.1f}x** (target {job.target:g}x)"
+        title = job.title if contender.name == OURS else ""
+        print(
+            f"| {title} | {contender.name}{note} | {median * 1e3:,.3f} | {first:.1f} | {scratch} "
+            f"| {ratio} |",
+            flush=True,
+        )
