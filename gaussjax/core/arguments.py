@@ -5,6 +5,7 @@ sees a checked JAX array in the working precision.
 """
 
 import enum
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 import jax
@@ -17,17 +18,24 @@ from gaussjax.core.shapes import BATCH_HINT, expect_shape
 
 class Kind(enum.Enum):
     ROWS = enum.auto()
+    ROWS_WITH_GAPS = enum.auto()
     TARGETS = enum.auto()
+    LABELS = enum.auto()
     DATA = enum.auto()
     UNCHECKED = enum.auto()
     WEIGHTS = enum.auto()
     PARAMETER = enum.auto()
     MASKABLE = enum.auto()
+    NUMBER_OR_NAME = enum.auto()
     INTEGERS = enum.auto()
 
 
 Rows = Annotated[Any, Kind.ROWS]
 """``(n, d)``, or ``(n,)`` for one feature. The body sees ``(n, d)``."""
+RowsWithGaps = Annotated[Any, Kind.ROWS_WITH_GAPS]
+"""Rows in which NaN marks a missing value."""
+Labels = Annotated[Any, Kind.LABELS]
+"""``(n,)``, the group of each row. The body checks them."""
 Targets = Annotated[Any, Kind.TARGETS]
 """``(n,)`` or ``(n, 1)``, one for each row. The body sees ``(n,)``."""
 Data = Annotated[Any, Kind.DATA]
@@ -40,16 +48,19 @@ Parameter = Annotated[Any, Kind.PARAMETER]
 """Finite numbers that have no say in the precision."""
 Maskable = Annotated[Any, Kind.MASKABLE]
 """A parameter in which the body itself deals with NaN."""
+NumberOrName = Annotated[Any, Kind.NUMBER_OR_NAME]
+"""A parameter, or a string, which is static."""
 Integers = Annotated[Any, Kind.INTEGERS]
 """Whole numbers, which are traced."""
 
-DATA_KINDS = (Kind.ROWS, Kind.TARGETS, Kind.DATA, Kind.UNCHECKED)
-ROW_KINDS = (Kind.ROWS, Kind.TARGETS)
+_TABLES = (Kind.ROWS, Kind.ROWS_WITH_GAPS)
+ROW_KINDS = (*_TABLES, Kind.TARGETS)
+DATA_KINDS = (*ROW_KINDS, Kind.DATA, Kind.UNCHECKED)
 
 
 def is_training(kinds: dict[str, Kind]) -> bool:
     """Whether a call with these arguments reads training rows."""
-    return Kind.ROWS in kinds.values() and Kind.WEIGHTS in kinds.values()
+    return Kind.WEIGHTS in kinds.values() and any(kind in _TABLES for kind in kinds.values())
 
 
 def prepare(kinds: dict[str, Kind], given: dict[str, Any], dtype: Any) -> dict[str, Any]:
@@ -57,14 +68,18 @@ def prepare(kinds: dict[str, Kind], given: dict[str, Any], dtype: Any) -> dict[s
     arrays = {
         name: _shaped(name, kinds[name], given[name], dtype) for name in kinds if name in given
     }
+    if "weights" in arrays:
+        require((arrays["weights"] >= 0) & (arrays["weights"] < jnp.inf), Fault.NEGATIVE, "weights")
     if is_training(kinds):
         arrays |= _training_rows(kinds, arrays)
     for name, array in arrays.items():
-        if kinds[name] is Kind.WEIGHTS:
-            require((array >= 0) & (array < jnp.inf), Fault.NEGATIVE, name)
-        elif kinds[name] in ROW_KINDS and is_training(kinds):
-            require(jnp.isfinite(array), Fault.NOT_FINITE, name)
-        elif kinds[name] not in (Kind.UNCHECKED, Kind.MASKABLE, Kind.INTEGERS):
+        kind = kinds[name]
+        if kind is Kind.ROWS_WITH_GAPS:
+            require(~jnp.isinf(array), Fault.INFINITE, name)
+        elif kind in ROW_KINDS:
+            fault = Fault.NOT_FINITE if is_training(kinds) else Fault.PARAMETER_NOT_FINITE
+            require(jnp.isfinite(array), fault, name)
+        elif kind in (Kind.DATA, Kind.PARAMETER, Kind.NUMBER_OR_NAME):
             require(jnp.isfinite(array), Fault.PARAMETER_NOT_FINITE, name)
     return arrays
 
@@ -75,29 +90,48 @@ def _shaped(name: str, kind: Kind, array: Array, dtype: Any) -> Array:
             raise ValueError(f"`{name}` has dtype {array.dtype}, but must hold integers.")
         return array.astype(jnp.int32)
     array = array.astype(dtype)
-    if kind is Kind.ROWS:
+    if kind in _TABLES:
         expect_shape(name, array, ("n", "d"), ("n",), because=BATCH_HINT)
         return array if array.ndim == 2 else array[:, None]
-    if kind is Kind.TARGETS:
+    if kind in (Kind.TARGETS, Kind.LABELS):
         hint = "For several targets, use jax.vmap, which shares the factorisation."
-        expect_shape(name, array, ("n",), ("n", 1), because=hint)
+        expect_shape(name, array, ("n",), ("n", 1), because=hint * (kind is Kind.TARGETS))
         return array.reshape(len(array))
     return array
 
 
 def _training_rows(kinds: dict[str, Kind], arrays: dict[str, Array]) -> dict[str, Array]:
     """Line up rows, targets and weights, and overwrite the rows that have weight 0."""
-    x, weights = arrays["x"], arrays.get("weights")
+    table = next(name for name in arrays if kinds[name] in _TABLES)
+    n, weights = len(arrays[table]), arrays.get("weights")
     for name, array in arrays.items():
-        if kinds[name] in (Kind.TARGETS, Kind.WEIGHTS):
-            expect_shape(name, array, (len(x),), because=f"`x` has {len(x)} rows.")
-    if weights is None or not len(x):
-        return {"weights": jnp.ones(len(x), x.dtype)}
-    kept = weights > 0
+        if kinds[name] in (Kind.TARGETS, Kind.LABELS, Kind.WEIGHTS):
+            expect_shape(name, array, (n,), because=f"`{table}` has {n} rows.")
+    if weights is None or not n:
+        return {"weights": jnp.ones(n, arrays[table].dtype)}
+    kept = weights != 0
 
     def overwrite(rows: Array) -> Array:
         # A kept row is a stand-in on which a user's function is known to be defined.
         stand_in = jax.lax.stop_gradient(jnp.where(kept.any(), rows[jnp.argmax(kept)], 1))
         return jnp.where(kept.reshape(-1, *[1] * (rows.ndim - 1)), rows, stand_in)
 
-    return {name: overwrite(array) for name, array in arrays.items() if kinds[name] in ROW_KINDS}
+    masked = {name: overwrite(array) for name, array in arrays.items() if kinds[name] in ROW_KINDS}
+    # Otherwise the gradient in a weight of 0 would be that of adding the stand-in.
+    return masked | {"weights": jnp.where(kept, weights, 0)}
+
+
+def check_mass(mass: Array) -> None:
+    """Check the probability that an interval or a region is to hold."""
+    expect_shape("mass", mass, ())
+    require((mass >= 0) & (mass < 1), Fault.NOT_A_PROBABILITY, "mass")
+
+
+def check_choice(name: str, value: str, choices: Sequence[str]) -> None:
+    if value not in choices:
+        raise ValueError(f"`{name}` is {value!r}, but should be one of {choices}.")
+
+
+def draw_shape(shape: int | Sequence[int]) -> tuple[int, ...]:
+    """The leading axes of some draws."""
+    return tuple(shape) if isinstance(shape, Sequence) else (shape,)

@@ -6,10 +6,11 @@ that fails becomes a status: a fault, a detail and the precision, packed into on
 
 import contextlib
 import enum
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -68,12 +69,35 @@ class Fault(enum.Enum):
         "{name} contradicts a relation that holds exactly, so it has probability 0. "
         "Allow some noise. {float64}"
     )
+    MISSING_ENTRIES = "`x` holds NaN or infinity. For rows with gaps, use marginal_log_prob."
+    INFINITE = "{name} holds infinity. Only NaN marks a value as missing."
+    DF_TOO_SMALL = "`df` is too small: this needs more than {index} degrees of freedom."
+    TOO_FEW_ROWS = (
+        "There are too few rows: the covariance is singular with fewer than {index}. Add rows, or "
+        "use fit_gaussian with shrinkage, a prior or a simpler structure."
+    )
+    CONSTANT_COLUMN = (
+        "Column {index} of `x` has no two values that differ, so the covariance is singular. "
+        "Drop that column."
+    )
+    DEPENDENT_COLUMNS = (
+        "The covariance is singular: in the rows that have them, some columns of `x` determine "
+        "another. Drop one, or use fit_gaussian with shrinkage or a prior. {float64}"
+    )
+    OVERFLOW = "The squares of {name} overflow. Rescale it. {float64}"
+    BAD_LABEL = "{name} must hold whole numbers from 0 to one less than the number of groups."
+    CONSTANT_SENSOR = (
+        "Sensor {index} has no two readings that differ, so its precision has no upper bound. "
+        "Add readings from it, or give its readings weight 0."
+    )
+    TOO_FEW_READINGS = "With two readings or fewer the posterior has no mean. Use `estimate`."
 
 
 # The arguments that a status can name. Only append.
 _NAMES = (
     *("x", "y", "weights", "mean", "cov", "noise", "matrix", "offset", "values", "index", "mass"),
     *("lengthscale", "variance", "period", "alpha", "precision", "factor"),
+    *("df", "loc", "scale", "count", "shrinkage", "readings", "sensors"),
 )
 _FAULTS = list(Fault)
 # A status is carried in a float, which holds 24 bits: 7 for the fault, 1 for "this was
@@ -86,7 +110,7 @@ _recorded: ContextVar[list[Array]] = ContextVar("faults")
 def require(ok: ArrayLike, fault: Fault, detail: str | ArrayLike = "") -> None:
     """Record ``fault`` unless all of ``ok`` holds. ``detail`` is a name or an index.
 
-    Inside a nested ``vmap`` or loop, wrap the body in :func:`recording` and pass its status out.
+    It cannot reach out of a nested loop or ``vmap``; see :func:`map_checked`.
     """
     if isinstance(detail, str):
         detail = _NAMES.index(detail) if detail in _NAMES else _DETAILS - 1
@@ -109,6 +133,18 @@ def recording() -> Iterator[list[Array]]:
         yield _recorded.get()
     finally:
         _recorded.reset(token)
+
+
+def map_checked(function: Callable[..., Array], *arrays: Array) -> Array:
+    """``vmap`` a function that calls :func:`require`. A fault in any lane is the caller's."""
+
+    def lane(*entries: Array) -> tuple[Array, Array]:
+        with recording() as statuses:
+            return function(*entries), first_fault(statuses, entries[0].dtype)
+
+    values, statuses = jax.vmap(lane)(*arrays)
+    inherit(statuses.max(initial=0))
+    return values
 
 
 def first_fault(statuses: list[Array], dtype: DTypeLike) -> Array:

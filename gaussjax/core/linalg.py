@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.entrywise import MAX_SIDE
 from gaussjax.core.faults import Fault, require
 
 LOG_2PI = math.log(2 * math.pi)
@@ -22,35 +23,74 @@ def safe_sqrt(value: Array) -> Array:
     return jnp.where(zero, 0, jnp.sqrt(jnp.where(zero, 1, value)))
 
 
+def diagonal(matrix: Array) -> Array:
+    """As ``jnp.diag``, but a plain slice, which can be written out entrywise."""
+    return jax.lax.slice(matrix.ravel(), (0,), (matrix.size,), (len(matrix) + 1,))
+
+
+def diagonal_matrix(vector: Array) -> Array:
+    """The inverse of :func:`diagonal`."""
+    return jnp.where(jnp.eye(len(vector), dtype=bool), vector, 0)
+
+
+def take(array: Array, index: Array) -> Array:
+    """``array[index]``. From a tiny array it selects, which can be written out entrywise."""
+    if len(array) > MAX_SIDE:
+        return array[index]
+    index, rows = index.reshape(-1, *[1] * (array.ndim - 1)), jnp.unstack(array)
+    taken = jnp.broadcast_to(rows[0], (len(index), *array.shape[1:]))
+    for k, row in enumerate(rows[1:], 1):
+        taken = jnp.where(index == k, row, taken)
+    return taken
+
+
 def cholesky(matrix: Array) -> Array:
-    """The factor of a matrix that is symmetric by construction. NaN if it has none."""
+    """The factor of a matrix that is symmetric by construction. It holds NaN if there is none."""
     return jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
 
 
-def resolved(pivots: Array, variances: Array) -> Array:
-    """Whether each diagonal entry of a factor is more than the rounding in its row.
+def is_definite(matrix: Array, factor: Array) -> Array:
+    """Whether every eigenvalue of the correlations is more than rounding.
 
-    A squared pivot is a variance less what earlier rows explain, so the test is free of units.
+    The factor's pivots do not settle it: rounding can leave a singular matrix with fair ones.
     """
-    return pivots**2 > 2 * math.sqrt(pivots.size) * eps(pivots) * variances
+    matrix, factor = jax.lax.stop_gradient((matrix, factor))
+    margin = 4 * math.sqrt(len(matrix)) * eps(matrix) * jnp.eye(len(matrix), dtype=matrix.dtype)
+
+    # Waiting on the first factorisation keeps XLA from running the two at once, which deadlocks
+    # the batched LAPACK calls of jaxlib 0.10, and from lifting this one out of the loop below.
+    def survives_lowering(wanted: Array) -> Array:
+        return cholesky(matrix * jnp.where(margin > 0, wanted * (1 - margin), 1))[-1, -1] > 0
+
+    factored = factor[-1, -1] > 0
+    if len(matrix) <= MAX_SIDE:
+        return survives_lowering(factored)
+    # Large pivots do settle it. Unlike a branch, a loop is skipped under vmap if no lane needs it.
+    clear = (diagonal(factor) ** 2 > eps(matrix) ** (1 / 4) * diagonal(matrix)).all()
+    return jax.lax.while_loop(
+        lambda state: state[0],
+        lambda state: (jnp.array(False), survives_lowering(state[0])),
+        (factored & ~clear, clear),
+    )[1]
 
 
 def checked_cholesky(name: str, matrix: Array) -> Array:
     """The factor of a user's matrix, which must be symmetric and positive definite."""
-    factor = cholesky(symmetrised(name, matrix))
-    require(resolved(jnp.diag(factor), jnp.diag(matrix)), Fault.NOT_POSITIVE_DEFINITE, name)
+    matrix = symmetrised(name, matrix)
+    factor = cholesky(matrix)
+    require(is_definite(matrix, factor), Fault.NOT_POSITIVE_DEFINITE, name)
     return factor
 
 
 def symmetrised(name: str, matrix: Array) -> Array:
     """The mean of a matrix and its transpose, which may differ only by rounding."""
-    scale = jnp.sqrt(jnp.abs(jnp.diag(matrix)))
-    tolerance = math.sqrt(eps(matrix)) * jnp.outer(scale, scale)
-    require(jnp.abs(matrix - matrix.T) <= tolerance, Fault.ASYMMETRIC, name)
+    scale = jnp.sqrt(eps(matrix) ** (1 / 2) * jnp.abs(diagonal(matrix)))
+    close = jnp.abs(matrix - matrix.T) <= jnp.outer(scale, scale)
+    require(close | ~jnp.tri(len(matrix), k=-1, dtype=bool), Fault.ASYMMETRIC, name)
     return (matrix + matrix.T) / 2
 
 
-def jittered_cholesky(matrix: Array, variances: Array) -> Array:
+def jittered_cholesky(matrix: Array, variances: Array, try_without: bool) -> Array:
     """The factor of a matrix that is singular to rounding. NaN if it is plainly indefinite.
 
     The jitter starts at the rounding in ``variances``, and grows only as far as it must.
@@ -59,11 +99,12 @@ def jittered_cholesky(matrix: Array, variances: Array) -> Array:
     fixed, scale = jax.lax.stop_gradient((matrix, variances))
 
     def fails(level: Array) -> Array:
-        pivots = jnp.diag(cholesky(fixed + jnp.diag(level * scale)))
+        pivots = diagonal(cholesky(fixed + jnp.diag(level * scale)))
         return ~(pivots**2 > level * scale / 2).all() & (level < 3 * math.sqrt(eps(matrix)))
 
     least = jnp.asarray(4 * math.sqrt(len(matrix)) * eps(matrix), matrix.dtype)
-    level = jax.lax.while_loop(fails, lambda level: 4 * level, least)
+    first = 0 * least if try_without else least
+    level = jax.lax.while_loop(fails, lambda level: jnp.maximum(4 * level, least), first)
     return cholesky(matrix + jnp.diag(level * variances))
 
 
@@ -73,11 +114,12 @@ def solve_lower(factor: Array, right: Array, *, transpose: bool = False) -> Arra
 
 
 def whiten_rows(factor: Array, rows: Array) -> Array:
-    """``rows @ inv(L.T)``, by substitution."""
+    """``rows @ inv(L.T)``, by substitution. ``rows`` may have any leading axes."""
     # As columns, row-major rows are already in the order that LAPACK wants.
-    return solve_lower(factor, rows.T).T
+    flat = rows.reshape(math.prod(rows.shape[:-1]), len(factor))
+    return solve_lower(factor, flat.T).T.reshape(rows.shape)
 
 
-def log_det(factor: Array) -> Array:
-    """The log determinant of ``L @ L.T``."""
-    return 2 * jnp.log(jnp.diag(factor)).sum()
+def invert_lower(factor: Array) -> Array:
+    """``inv(L)``."""
+    return solve_lower(factor, jnp.eye(len(factor), dtype=factor.dtype))

@@ -1,5 +1,6 @@
 """Keeping work within the memory of the device."""
 
+import functools
 import math
 import os
 from collections.abc import Callable
@@ -33,14 +34,64 @@ def refuse_oversized(what: str, n: int, dtype: Any, matrices: float) -> None:
         )
 
 
+def _block_count(rows: int, width: int) -> int:
+    """Into how many blocks to cut rows that each need ``width`` numbers of scratch."""
+    entries = 2**18 if jax.default_backend() == "cpu" else 2**28  # a CPU's blocks stay in cache
+    return math.ceil(rows / max(entries // max(width, 1), 1024))
+
+
 def map_in_blocks(function: Callable[[Array], T], rows: Array, width: int) -> T:
     """``function(rows)``, a block at a time, for a function that needs ``width`` numbers a row."""
-    entries = 2**20 if jax.default_backend() == "cpu" else 2**26
-    count = math.ceil(len(rows) / max(entries // max(width, 1), 512))
+    count = _block_count(len(rows), width)
     if count <= 1:
         return function(rows)
     size = math.ceil(len(rows) / count)
-    padding = [(0, count * size - len(rows))] + [(0, 0)] * (rows.ndim - 1)
-    blocks = jnp.pad(rows, padding, mode="edge").reshape(count, size, *rows.shape[1:])
+    # Blocks that divide the rows exactly need no padded copy of them.
+    size = next((s for s in range(size, size // 2, -1) if len(rows) % s == 0), size)
+    padding = [(0, -len(rows) % size)] + [(0, 0)] * (rows.ndim - 1)
+    blocks = jnp.pad(rows, padding, mode="edge").reshape(-1, size, *rows.shape[1:])
     mapped = jax.lax.map(jax.checkpoint(function, prevent_cse=False), blocks)
     return jax.tree.map(lambda part: part.reshape(-1, *part.shape[2:])[: len(rows)], mapped)
+
+
+def sum_in_blocks(
+    function: Callable[..., T], rows: Array, weights: Array, *shared: Any, width: int = 0
+) -> T:
+    """``function(rows, weights, *shared)``, a weighted sum over rows, a block at a time.
+
+    ``width`` is how many numbers of scratch a row needs, by default its own size.
+    """
+    # Narrow rows get short blocks too, because one long running sum would lose digits.
+    count = _block_count(len(rows), max(width or math.prod(rows.shape[1:]), 32))
+    if count <= 1:
+        return function(rows, weights, *shared)
+    return _sum_in_blocks(function, count, rows, weights, shared)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+def _sum_in_blocks(
+    function: Callable[..., T], count: int, rows: Array, weights: Array, shared: Any
+) -> T:
+    size = math.ceil(len(rows) / count)
+
+    def add(sums: T, first: Array) -> tuple[T, None]:
+        # The last block slides back to fit, and the rows that it repeats get weight 0.
+        start = jnp.minimum(first, len(rows) - size)
+        block, share = (jax.lax.dynamic_slice_in_dim(a, start, size) for a in (rows, weights))
+        share = jnp.where(start + jnp.arange(size) >= first, share, 0)
+        return jax.tree.map(jnp.add, sums, function(block, share, *shared)), None
+
+    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, rows, weights, *shared))
+    with jax.default_matmul_precision("highest"):
+        return jax.lax.scan(add, zeros, jnp.arange(0, len(rows), size))[0]
+
+
+@_sum_in_blocks.defjvp
+def _sum_in_blocks_jvp(function: Callable[..., T], count: int, primals: Any, tangents: Any) -> Any:
+    """All rows at once: the transpose of each slice would be as large as they are."""
+
+    def at_once(rows: Array, weights: Array, shared: Any) -> T:
+        return function(rows, weights, *shared)
+
+    with jax.default_matmul_precision("highest"):
+        return _sum_in_blocks(function, count, *primals), jax.jvp(at_once, primals, tangents)[1]

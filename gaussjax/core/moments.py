@@ -1,15 +1,53 @@
-"""Weighted moments of rows."""
+"""Weighted moments of rows, from centred data."""
 
+from typing import Any
+
+import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.memory import sum_in_blocks
+
+
+def _weighted_sum(rows: Array, weights: Array) -> Array:
+    return (weights.reshape(-1, *[1] * (rows.ndim - 1)) * rows).sum(0)
+
+
+def _average(sums: Array, weights: Array) -> Array:
+    total = weights.sum()
+    return sums / jnp.where(total > 0, total, 1)
+
 
 def weighted_mean(rows: Array, weights: Array) -> Array:
-    """The mean along the first axis. Offsets from one row are summed, so a constant is exact."""
-    total = weights.sum()
-    return rows[0] + weights @ (rows - rows[0]) / jnp.where(total > 0, total, 1)
+    """The mean along the first axis. It sums offsets from one row, so a constant is exact."""
+    if not len(rows):
+        return rows.sum(0)
+    anchor = jax.lax.stop_gradient(rows[jnp.argmax(weights)])
+    sums = sum_in_blocks(
+        lambda rows, weights, anchor: _weighted_sum(rows - anchor, weights), rows, weights, anchor
+    )
+    return anchor + _average(sums, weights)
+
+
+def variance(rows: Array, weights: Array) -> Array:
+    """The variance along the first axis, over N."""
+    mean = weighted_mean(rows, weights)
+    sums = sum_in_blocks(
+        lambda rows, weights, mean: _weighted_sum((rows - mean) ** 2, weights), rows, weights, mean
+    )
+    return _average(sums, weights)
 
 
 def spread(rows: Array, weights: Array) -> Array:
     """The standard deviation along the first axis."""
-    return jnp.sqrt(weighted_mean((rows - weighted_mean(rows, weights)) ** 2, weights))
+    return jnp.sqrt(variance(rows, weights))
+
+
+def scatter(rows: Array, weights: Array, centre: Any) -> Array:
+    """The weighted sum of the outer products of ``rows - centre``."""
+
+    def block(rows: Array, weights: Array, centre: Array) -> Array:
+        return (weights[:, None] * (rows - centre)).T @ (rows - centre)
+
+    sums = sum_in_blocks(block, rows, weights, centre)
+    return (sums + sums.T) / 2

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, NamedTuple, ParamSpec, TypeVar
+from typing import Any, NamedTuple, ParamSpec, TypeVar, get_args
 
 import jax
 import numpy as np
@@ -11,6 +11,7 @@ from jax import Array
 
 from gaussjax.core import arrays, faults
 from gaussjax.core.arguments import DATA_KINDS, ROW_KINDS, Kind, is_training, prepare
+from gaussjax.core.entrywise import entrywise
 from gaussjax.core.model import Model, check_parameters
 from gaussjax.core.pytree import Pytree
 from gaussjax.core.result import Fitted, Result, mark, results_in
@@ -25,6 +26,7 @@ class _Setting(NamedTuple):
     options: tuple[tuple[str, Any], ...]
     dtype: np.dtype
     columns: tuple[str, ...] | None
+    written_out: bool
 
 
 def public(function: Callable[P, T]) -> Callable[P, T]:
@@ -34,8 +36,15 @@ def public(function: Callable[P, T]) -> Callable[P, T]:
     are traced; all others are static. The body runs compiled, in one precision, with exact matrix
     products, and states what it needs with :func:`gaussjax.core.faults.require`.
     """
-    call = _Call(function)
+    return _wrap(function, _Call(function, written_out=False))
 
+
+def public_entrywise(function: Callable[P, T]) -> Callable[P, T]:
+    """As :func:`public`, for a call that is often mapped over a large batch of tiny arguments."""
+    return _wrap(function, _Call(function, written_out=True))
+
+
+def _wrap(function: Callable[P, T], call: "_Call") -> Callable[P, T]:
     @functools.wraps(function)
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> T:
         given = call.bind(args, kwargs)
@@ -43,7 +52,7 @@ def public(function: Callable[P, T]) -> Callable[P, T]:
         if _is_plain(result, status):
             if code := np.asarray(status):
                 raise ValueError(faults.explain(code))
-            if given.get("max_steps", 0) is None and not result.converged:
+            if given.get("max_steps") is None and not getattr(result, "converged", True):
                 raise faults.ConvergenceError(result)
         return result
 
@@ -52,7 +61,7 @@ def public(function: Callable[P, T]) -> Callable[P, T]:
 
 def public_property(function: Callable[[Any], T]) -> T:
     """A computed attribute of a result. As with a field, it reads NaN after an earlier fault."""
-    call = _Call(function)
+    call = _Call(function, written_out=True)
 
     @functools.wraps(function)
     def getter(self: Result) -> T:
@@ -66,20 +75,30 @@ def public_property(function: Callable[[Any], T]) -> T:
 
 def _is_plain(result: Any, status: Array) -> bool:
     """Whether this is one model's call, outside any transformation."""
-    leaves = jax.tree.leaves((result, status))
-    return not status.ndim and not any(isinstance(leaf, jax.core.Tracer) for leaf in leaves)
+    return not status.ndim and not _is_traced((result, status))
+
+
+def _is_traced(tree: Any) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
 
 
 class _Call:
     """One public function, split into the part on the host and the part that is compiled."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], written_out: bool) -> None:
         self.function = function
+        self.written_out = written_out
         self.signature = inspect.signature(function)
         self.kinds: dict[str, Kind] = {
             name: parameter.annotation.__metadata__[0]
             for name, parameter in self.signature.parameters.items()
             if hasattr(parameter.annotation, "__metadata__")
+        }
+        self.classes = {
+            name: option
+            for name, parameter in self.signature.parameters.items()
+            for option in (parameter.annotation, *get_args(parameter.annotation))
+            if isinstance(option, type) and issubclass(option, Pytree)
         }
         self.training = is_training(self.kinds)
         self.reads_data = "key" in self.signature.parameters or any(
@@ -100,8 +119,12 @@ class _Call:
     def run(self, given: dict[str, Any]) -> tuple[Any, Array]:
         operands, options = {}, []
         for name, value in given.items():
-            optional = value is None and self.signature.parameters[name].default is None
-            if name in self.kinds and not optional:
+            omitted = value is None and self.signature.parameters[name].default is None
+            named = isinstance(value, str) and self.kinds.get(name) is Kind.NUMBER_OR_NAME
+            if name in self.classes and not (omitted or isinstance(value, self.classes[name])):
+                wanted = self.classes[name].__name__
+                raise ValueError(f"`{name}` must be a {wanted}, but is a {type(value).__name__}.")
+            if name in self.kinds and not (omitted or named):
                 operands[name] = arrays.as_array(name, value)
             elif isinstance(value, Pytree) or name == "key":
                 operands[name] = value
@@ -115,7 +138,11 @@ class _Call:
                 if isinstance(operands[name], np.ndarray):
                     with np.errstate(over="ignore"):  # A row of weight 0 may hold anything.
                         operands[name] = operands[name].astype(dtype, copy=False)
-        return self.compiled(_Setting(tuple(options), dtype, _columns(given)), operands)
+        # A plain call is on one model, where writing out would only lengthen the compilation.
+        written_out = self.written_out and _is_traced(operands)
+        return self.compiled(
+            _Setting(tuple(options), dtype, _columns(given), written_out), operands
+        )
 
     def _precision(self, given: dict[str, Any], operands: dict[str, Any]) -> np.dtype:
         """That of a fitted value's rows; else of the data; else of the values at hand."""
@@ -132,11 +159,23 @@ class _Call:
         )
 
     def _trace(self, setting: _Setting, operands: dict[str, Any]) -> tuple[Any, Array]:
-        values = {name: value for name, value in operands.items() if isinstance(value, Pytree)}
-        for name, value in values.items():
+        for name, value in operands.items():
             if isinstance(value, Result) and value._status.ndim:
                 return self._trace_batch(setting, operands, name)
-        with faults.recording() as statuses, jax.default_matmul_precision("highest"):
+        checked: Any = functools.partial(self._checked, setting)
+        marked: Any = functools.partial(mark, dtype=setting.dtype, columns=setting.columns)
+        if setting.written_out:
+            # A constructor fuses into the call after it. The marking is apart from the formula,
+            # in which a product with a known 0 is folded and would lose its NaN.
+            checked = entrywise(checked, staged=bool(results_in(operands)))
+            marked = entrywise(marked, staged=False)
+        with jax.default_matmul_precision("highest"):
+            result, status = checked(operands)
+        return marked(result, status), status
+
+    def _checked(self, setting: _Setting, operands: dict[str, Any]) -> tuple[Any, Array]:
+        values = {name: value for name, value in operands.items() if isinstance(value, Pytree)}
+        with faults.recording() as statuses:
             values = arrays.cast(values, setting.dtype)
             for value in values.values():
                 if isinstance(value, Model):
@@ -147,15 +186,14 @@ class _Call:
             result = self.function(**dict(setting.options) | operands | values | prepared)
             for inner in results_in(result):
                 faults.inherit(inner._status)
-        status = faults.first_fault(statuses, setting.dtype)
-        return mark(result, status, setting.dtype, setting.columns), status
+        return result, faults.first_fault(statuses, setting.dtype)
 
     def _trace_batch(self, setting: _Setting, operands: dict[str, Any], name: str) -> Any:
         """Map over a batch of results, if nothing else could be meant to line up with it."""
         if self.reads_data or name != "self":
             raise ValueError(
                 f"This {type(operands[name]).__name__} is a batch of shape "
-                f"{operands[name]._status.shape}. Call {self.function.__name__} under jax.vmap."
+                f"{operands[name]._status.shape}. Make this call under jax.vmap."
             )
         return jax.vmap(lambda one: self._trace(setting, operands | {name: one}))(operands[name])
 

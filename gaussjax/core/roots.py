@@ -11,8 +11,20 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.entrywise import MAX_SIDE
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.linalg import cholesky, eps, safe_sqrt, solve_lower, symmetrised
+from gaussjax.core.linalg import (
+    cholesky,
+    diagonal,
+    diagonal_matrix,
+    eps,
+    safe_sqrt,
+    solve_lower,
+    symmetrised,
+)
+
+# Above this many columns, the library's QR is much the faster.
+_MAX_GRAM_SCHMIDT = 32
 
 
 def triangularise(root: Array, *, singular: bool = False) -> Array:
@@ -21,12 +33,23 @@ def triangularise(root: Array, *, singular: bool = False) -> Array:
     With ``singular``, rows that depend on earlier ones are found and get a pivot of exactly 0.
     """
     rows, columns = root.shape
-    if singular:
-        return _gram_schmidt(root, math.sqrt(4 * rows * eps(root)))
-    if columns < rows:
-        return _gram_schmidt(root, 4 * eps(root))
-    factor = _qr(root.T)[1].T
-    return factor * jnp.where(jnp.diag(factor) < 0, -1, 1)
+    tolerance = math.sqrt(4 * rows * eps(root)) if singular else 0
+    if not rows:
+        return root[:, :0]
+    if singular or columns < rows or columns <= _MAX_GRAM_SCHMIDT:
+        return _gram_schmidt(root, tolerance)
+    return householder(root.T).T
+
+
+def householder(tall: Array) -> Array:
+    """The R of a QR factorisation, with a positive diagonal."""
+    upper = _qr(tall)[1]
+    return upper * jnp.where(jnp.diag(upper) < 0, -1, 1)[:, None]
+
+
+def add_scatter(factor: Array, rows: Array, weights: Array) -> Array:
+    """The factor of ``L Lᵀ`` plus the weighted outer products of ``rows``."""
+    return triangularise(jnp.hstack([jnp.tril(factor), rows.T * safe_sqrt(weights)]))
 
 
 @jax.custom_jvp
@@ -49,14 +72,41 @@ def _qr_jvp(primals: tuple[Array], tangents: tuple[Array]) -> Any:
 def _gram_schmidt(root: Array, tolerance: float) -> Array:
     floors = tolerance**2 * (root**2).sum(1)
 
-    def step(rest: Array, i: Array) -> tuple[Array, Array]:
-        squared = rest[i] @ rest[i]
-        null = squared <= floors[i]
-        unit = jnp.where(null, 0, rest[i] * jax.lax.rsqrt(jnp.where(null, 1, squared)))
+    def step(rest: Array, i: Any) -> tuple[Array, Array]:
+        # Left in, the rounding of a vague direction would swamp a sharp one. Its slope is real.
+        rounding = jnp.abs(rest[i]) <= 4 * eps(root) * jnp.abs(root[i])
+        row = rest[i] - jax.lax.stop_gradient(jnp.where(rounding, rest[i], 0))
+        unit = row * _inverse_length(row @ row, floors[i])
         column = rest @ unit
         return rest - jnp.outer(column, unit), column
 
-    return jnp.tril(jax.lax.scan(step, root, jnp.arange(len(root)))[1].T)
+    if len(root) > MAX_SIDE:
+        return jnp.tril(jax.lax.scan(step, root, jnp.arange(len(root)))[1].T)
+    rest, columns = root, []
+    for i in range(len(root)):
+        rest, column = step(rest, i)
+        columns.append(column)
+    return jnp.tril(jnp.stack(columns, 1))
+
+
+def _inverse_length(squared: Array, floor: Any) -> Array:
+    """``1 / sqrt(squared)``, or 0, with a finite derivative, where that is not above ``floor``."""
+    null = squared <= floor
+    return jnp.where(null, 0, jax.lax.rsqrt(jnp.where(null, 1, squared)))
+
+
+def rotate_into_identity(rows: Array) -> Array:
+    """For rows ``[A | b]``, the ``[R | c]`` with R upper, ``RᵀR = I + AᵀA`` and ``Rᵀc = Aᵀb``.
+
+    Givens rotations keep small rows accurate beside large ones, in whatever order they come.
+    """
+    upper = list(jnp.eye(rows.shape[1], dtype=rows.dtype)[:-1])
+    for row in rows:
+        for i, top in enumerate(upper):
+            scale = jax.lax.rsqrt(top[i] ** 2 + row[i] ** 2)
+            cos, sin = top[i] * scale, row[i] * scale
+            upper[i], row = cos * top + sin * row, cos * row - sin * top
+    return jnp.triu(jnp.stack(upper))
 
 
 def rank_revealing_root(name: str, matrix: Array) -> Array:
@@ -69,8 +119,7 @@ def rank_revealing_root(name: str, matrix: Array) -> Array:
 
     def step(rest: Array, _: None) -> tuple[Array, Array]:
         i = jnp.argmax(jnp.diag(rest))
-        null = rest[i, i] <= tolerance
-        column = jnp.where(null, 0, rest[i] * jax.lax.rsqrt(jnp.where(null, 1, rest[i, i])))
+        column = rest[i] * _inverse_length(rest[i, i], tolerance)
         return rest - jnp.outer(column, column), column
 
     rest, columns = jax.lax.scan(step, correlation, length=len(matrix))
@@ -81,16 +130,16 @@ def rank_revealing_root(name: str, matrix: Array) -> Array:
 def semidefinite_root(name: str, matrix: Array) -> Array:
     """A root of a user's positive semidefinite matrix, right to the rounding in its diagonal."""
     correlation, std = _standardised(name, matrix)
-    diagonal = jnp.where(std > 0, 2 * len(matrix) * eps(matrix), 1).astype(matrix.dtype)
-    root = cholesky(correlation + jnp.diag(diagonal))
-    require(jnp.diag(root) > 0, Fault.INDEFINITE, name)
+    jitter = jnp.where(std > 0, 2 * len(matrix) * eps(matrix), 1).astype(matrix.dtype)
+    root = cholesky(correlation + diagonal_matrix(jitter))
+    require(diagonal(root) > 0, Fault.INDEFINITE, name)
     return std[:, None] * root
 
 
 def _standardised(name: str, matrix: Array) -> tuple[Array, Array]:
     """The correlations and the standard deviations. Constant coordinates have correlation 0."""
     matrix = symmetrised(name, matrix)
-    std = safe_sqrt(jnp.diag(matrix))
+    std = safe_sqrt(diagonal(matrix))
     require((std > 0)[:, None] | (matrix == 0), Fault.INDEFINITE, name)
     scale = jnp.where(std > 0, std, 1)
     return matrix / scale / scale[:, None], std

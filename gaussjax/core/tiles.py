@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from gaussjax.core.linalg import cholesky, solve_lower, whiten_rows
+from gaussjax.core.linalg import cholesky, whiten_rows
 
 
 class Swept(NamedTuple):
@@ -98,7 +98,7 @@ class Grid(NamedTuple):
                 rotated(column) - panel[j * size :] @ panel[j * size : (j + 1) * size].T
                 for j, column in enumerate([*others, first[:0]])
             ]
-            whitened = solve_lower(factor, vector[:size])
+            whitened = -vector[:size] @ panel[-size:]
             vector = rotated(vector[size:]) - panel @ whitened
             return (columns, vector), (whitened, jnp.diag(factor))
 

@@ -1,29 +1,43 @@
 """The multivariate normal distribution."""
 
+import functools
+import math
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
-from gaussjax.core.arguments import Data, Integers, Maskable, Parameter, Unchecked, Weights
+from gaussjax.core.arguments import (
+    Data,
+    Integers,
+    Maskable,
+    Parameter,
+    Unchecked,
+    Weights,
+    check_mass,
+    draw_shape,
+)
+from gaussjax.core.entrywise import entrywise
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.linalg import LOG_2PI, checked_cholesky, eps, solve_lower
-from gaussjax.core.public import public, public_property
+from gaussjax.core.linalg import LOG_2PI, checked_cholesky, invert_lower, safe_sqrt, take
+from gaussjax.core.memory import map_in_blocks
+from gaussjax.core.public import public, public_entrywise, public_property
+from gaussjax.core.pytree import static
 from gaussjax.core.result import Result
-from gaussjax.core.roots import triangularise
 from gaussjax.core.shapes import BATCH_HINT, expect_shape
-from gaussjax.distributions import linear_system
+from gaussjax.distributions import conditioning, factors, geometry, linear_system
 
 
 class Gaussian(Result):
-    """A multivariate normal distribution.
+    """A multivariate normal distribution. Points are ``(..., d)``.
 
     Args:
         mean: ``(d,)``, or a scalar for all coordinates.
-        cov: A ``(d, d)`` matrix, a vector of variances or one variance.
+        cov: A ``(d, d)`` matrix, a vector of variances or one variance. The last two cost O(d).
+        allow_singular: Whether ``cov`` may be singular. The density is then that on the support,
+            and 0 off it.
 
     >>> belief = gj.Gaussian([0.0, 0.0], [[2.0, 1.0], [1.0, 2.0]])
     >>> belief.condition(0, 1.0)
@@ -31,64 +45,147 @@ class Gaussian(Result):
     """
 
     mean: Array
-    _factor: Array  # lower triangular
+    _factor: Array
+    allow_singular: bool = static(default=False)
 
-    def __init__(self, mean: Any, cov: Any) -> None:
-        vars(self).update(vars(_from_cov(mean, cov)))
+    def __init__(self, mean: Any, cov: Any, *, allow_singular: bool = False) -> None:
+        vars(self).update(vars(_from_cov(mean, cov, allow_singular)))
 
-    @classmethod
-    def _from_factor(cls, mean: Array, factor: Array) -> Self:
-        return cls._assemble(mean=mean, _factor=factor)
+    @staticmethod
+    def _from_factor(mean: Array, factor: Array, allow_singular: bool = False) -> "Gaussian":
+        return Gaussian._assemble(mean=mean, _factor=factor, allow_singular=allow_singular)
+
+    @staticmethod
+    @public_entrywise
+    def from_precision(mean: Data, precision: Data) -> "Gaussian":
+        """From the inverse of the covariance: a matrix, a vector or a scalar."""
+        mean, precision = factors.broadcast("mean", mean, "precision", precision)
+        if precision.ndim == 1:
+            return Gaussian._from_factor(mean, 1 / factors.of_covariance("precision", precision))
+        # In reverse order the precision's factor is upper, so the covariance's comes out lower.
+        inverse = invert_lower(checked_cholesky("precision", jnp.flip(precision)))
+        return Gaussian._from_factor(mean, jnp.flip(inverse).T)
+
+    @staticmethod
+    @public_entrywise
+    def from_cholesky(mean: Data, factor: Data) -> "Gaussian":
+        """From a lower-triangular ``factor @ factor.T``, or from standard deviations."""
+        mean, factor = factors.broadcast("mean", mean, "factor", factor)
+        if factor.ndim == 2:
+            require(jnp.triu(factor, 1) == 0, Fault.NOT_TRIANGULAR, "factor")
+            factor = jnp.tril(factor)
+        require(factors.pivots(factor) != 0, Fault.NOT_POSITIVE_DEFINITE, "factor")
+        return Gaussian._from_factor(mean, factor * jnp.sign(factors.pivots(factor)))
 
     def replace(self, **changes: Any) -> "Gaussian":
-        """A copy with a new ``mean`` or ``cov``, checked as a new Gaussian is."""
-        return Gaussian(**{"mean": self.mean, "cov": self.cov} | changes)
+        """A copy with a new ``mean``, ``cov`` or ``allow_singular``, checked as a new one is."""
+        if set(changes) == {"mean"}:
+            return self._moved_to(changes["mean"])
+        return Gaussian(**self._shown() | changes)
 
     def _shown(self) -> dict[str, Any]:
-        return {"mean": self.mean, "cov": self.cov}
+        singular = {"allow_singular": True} if self.allow_singular else {}
+        return {"mean": self.mean, "cov": self._compact_cov} | singular
+
+    @property
+    def _compact_cov(self) -> Array:
+        return self.std**2 if self._factor.ndim == self.mean.ndim else self.cov
 
     @public_property
     def cov(self) -> Array:
         """The covariance matrix."""
-        return self._factor @ self._factor.T
+        return factors.covariance(self._factor)
+
+    @public_property
+    def precision(self) -> Array:
+        """The inverse of the covariance matrix."""
+        require(factors.has_full_rank(self._factor), Fault.SINGULAR)
+        return factors.inverse_covariance(self._factor)
+
+    @public_property
+    def cholesky(self) -> Array:
+        """The lower-triangular L with ``L @ L.T == cov``."""
+        return jnp.tril(factors.dense(self._factor))
+
+    @public_property
+    def std(self) -> Array:
+        """The standard deviation of each coordinate."""
+        return safe_sqrt(factors.variances(self._factor))
 
     @public
-    def log_prob(self, x: Data) -> Array:
-        """The log density at ``x``, which is ``(..., d)``."""
-        d = len(self.mean)
-        x = as_points(x, d)
-        pivots, std = jnp.diag(self._factor), jnp.linalg.norm(self._factor, axis=1)
-        require(pivots > 8 * eps(x) * std, Fault.SINGULAR)
-        require(jnp.abs(self.mean) * eps(x) <= std / 10, Fault.COARSE_MEAN)
-        whitened = solve_lower(self._factor, (x - self.mean).reshape(-1, d).T)
-        squared = (whitened**2).sum(0).reshape(x.shape[:-1])
-        return -(squared + d * LOG_2PI) / 2 - jnp.log(pivots).sum()
+    def dense(self) -> "Gaussian":
+        """The same distribution in the full form that ``affine`` and ``observe`` return."""
+        return self._with(_factor=factors.dense(self._factor))
 
-    @public
+    @public_entrywise
+    def log_prob(self, x: Unchecked) -> Array:
+        """The log density at each point."""
+        return -(self._squared_distance(x) + self._rank() * LOG_2PI) / 2 - self._half_log_det()
+
+    @public_entrywise
+    def squared_mahalanobis(self, x: Unchecked) -> Array:
+        """``(x - mean)ᵀ inv(cov) (x - mean)`` for each point. It is infinite off the support."""
+        return self._squared_distance(x)
+
+    @public_entrywise
+    def whiten(self, x: Data) -> Array:
+        """``inv(cholesky) (x - mean)``, which is standard normal if ``x`` is a draw."""
+        x = self._points(x)
+        if not self.allow_singular:
+            return factors.whiten(self._factor, x - self.mean)
+        white, possible = factors.whiten_on_support(self._factor, x - self.mean, jnp.abs(x))
+        require(possible, Fault.IMPOSSIBLE_VALUES, "x")
+        return white
+
+    @public_entrywise
     def sample(self, key: Array, shape: int | Sequence[int] = ()) -> Array:
         """Draws, of shape ``(*shape, d)``. They are differentiable in the mean and covariance."""
-        shape = (*np.atleast_1d(shape).astype(int).tolist(), len(self.mean))
-        return self.mean + jax.random.normal(key, shape, self.mean.dtype) @ self._factor.T
+        white = jax.random.normal(key, (*draw_shape(shape), len(self.mean)), self.mean.dtype)
+        return self.mean + factors.colour(self._factor, white)
+
+    @public_entrywise
+    def entropy(self) -> Array:
+        """The differential entropy, in nats."""
+        require(self.allow_singular | factors.has_full_rank(self._factor), Fault.SINGULAR)
+        return self._rank() * (1 + LOG_2PI) / 2 + self._half_log_det()
 
     @public
-    def marginal(self, index: Integers) -> "Gaussian":
-        """The Gaussian of the coordinates at ``index``, in that order."""
-        index = _positions(index, len(self.mean))
-        return self._with(mean=self.mean[index], _factor=triangularise(self._factor[index]))
+    def principal_axes(self) -> geometry.PrincipalAxes:
+        """``(variances, axes)``: the eigenvalues, largest first, and eigenvectors as columns."""
+        return geometry.principal_axes(self._factor)
 
     @public
-    def condition(self, index: Integers, values: Data) -> "Gaussian":
+    def ellipse(self, mass: Parameter = 0.95) -> geometry.Ellipse:
+        """``(centre, radii, axes)`` of the smallest region that holds ``mass``."""
+        check_mass(mass)
+        return geometry.ellipse(
+            self.mean, self._factor, factors.has_full_rank(self._factor).sum(), mass
+        )
+
+    def marginal(self, index: Any) -> "Gaussian":
+        """The Gaussian of the coordinates at ``index``: positions, a slice or a mask."""
+        return self._marginal(conditioning.as_index(index, self.mean.shape[-1]))
+
+    def condition(self, index: Any, values: Any) -> "Gaussian":
         """The Gaussian of the other coordinates, given ``values`` for those at ``index``."""
-        d = len(self.mean)
-        index, values = _positions(index, d), jnp.atleast_1d(values)
-        k = len(index)
-        expect_shape("values", values, (k,), because=f"`index` has {k} entries. {BATCH_HINT}")
-        (rest,) = jnp.nonzero(jnp.ones(d, bool).at[index].set(False), size=d - k)
-        factor = triangularise(self._factor[jnp.concatenate([index, rest])])
-        whitened = solve_lower(factor[:k, :k], values - self.mean[index])
-        return self._with(mean=self.mean[rest] + factor[k:, :k] @ whitened, _factor=factor[k:, k:])
+        return self._condition(conditioning.as_index(index, self.mean.shape[-1]), values)
 
     @public
+    def impute(self, x: Unchecked) -> tuple[Array, Array]:
+        """Means and variances for the NaN in each row, given the rest of that row.
+
+        Observed entries come back as they are, with variance 0. The pattern may be traced.
+        """
+        mean, var, log_prob = self._complete(x)
+        require(log_prob > -jnp.inf, Fault.IMPOSSIBLE_VALUES, "x")
+        return mean.reshape(x.shape), jnp.maximum(var, 0).reshape(x.shape)
+
+    @public
+    def marginal_log_prob(self, x: Unchecked) -> Array:
+        """The log density of the entries that are not NaN. It is 0 for a row that has none."""
+        return self._complete(x)[2]
+
+    @public_entrywise
     def affine(
         self, matrix: Parameter, noise: Parameter = None, offset: Parameter = None
     ) -> "Gaussian":
@@ -98,10 +195,10 @@ class Gaussian(Result):
         """
         matrix = linear_system.check_system(len(self.mean), matrix, noise, offset)
         mean = matrix @ self.mean + (0 if offset is None else offset)
-        factor = linear_system.push_forward(matrix @ self._factor, noise, False)
+        factor = linear_system.push_forward(self._factor, matrix, noise, self.allow_singular)
         return self._with(mean=mean, _factor=factor)
 
-    @public
+    @public_entrywise
     def observe(
         self,
         y: Unchecked,
@@ -116,51 +213,80 @@ class Gaussian(Result):
         Args:
             y: The readings, ``(m,)``.
             matrix: ``(m, d)``.
-            noise: A positive definite covariance matrix, a vector of variances or one variance.
-                A variance of 0 makes a reading exact. Without a matrix the cost is linear in m.
+            noise: A positive definite matrix, a vector of variances or one variance. The last two
+                cost O(m), and there a variance of 0 makes a reading exact.
             offset: ``(m,)`` or a scalar.
             weights: They divide the noise, and 0 drops a reading whatever it holds.
         """
         matrix = linear_system.check_system(len(self.mean), matrix, noise, offset)
-        m, y = len(matrix), jnp.atleast_1d(y)
-        weights = jnp.ones(m, y.dtype) if weights is None else weights
-        expect_shape("y", y, (m,), because=f"`matrix` has {m} rows. {BATCH_HINT}")
-        expect_shape("weights", weights, (m,), (), because=f"`matrix` has {m} rows.")
-        kept = jnp.broadcast_to(weights > 0, m)
-        y, offset = jnp.where(kept, y, 0), jnp.where(kept, 0 if offset is None else offset, 0)
-        matrix = jnp.where(kept[:, None], matrix, 0)
-        for name, value in {"y": y, "matrix": matrix, "offset": offset}.items():
-            require(jnp.isfinite(value), Fault.NOT_FINITE, name)
-        innovation = y - offset - matrix @ self.mean
-        weights = jnp.broadcast_to(weights, m)
-        shift, factor = linear_system.update(self._factor, matrix, innovation, noise, weights)
-        return self._with(mean=self.mean + shift, _factor=factor)
+        readings = linear_system.check_readings(y, matrix, offset, weights)
+        mean, factor = linear_system.update(self.mean, self._factor, *readings, noise)
+        return self._with(mean=mean, _factor=factor)
+
+    @public
+    def _moved_to(self, mean: Data) -> "Gaussian":
+        expect_shape("mean", mean, self.mean.shape, ())
+        return self._with(mean=jnp.broadcast_to(mean, self.mean.shape))
+
+    @public_entrywise
+    def _marginal(self, index: Integers) -> "Gaussian":
+        index, _ = conditioning.positions(index, len(self.mean))
+        factor = conditioning.select(self._factor, index, self.allow_singular)
+        return self._with(mean=take(self.mean, index), _factor=factor)
+
+    @public_entrywise
+    def _condition(self, index: Integers, values: Data) -> "Gaussian":
+        index, rest = conditioning.positions(index, len(self.mean))
+        values, hint = jnp.atleast_1d(values), f"`index` has {len(index)} entries. {BATCH_HINT}"
+        expect_shape("values", values, index.shape, because=hint)
+        mean, factor = conditioning.condition(
+            self.mean, self._factor, index, rest, values, self.allow_singular
+        )
+        return self._with(mean=mean, _factor=factor)
+
+    def _points(self, x: Array) -> Array:
+        """``x`` as points, at which this distribution must have a density."""
+        require(self.allow_singular | factors.has_full_rank(self._factor), Fault.SINGULAR)
+        factors.require_resolved(self._factor, self.mean)
+        return factors.as_points("x", x, len(self.mean))
+
+    def _squared_distance(self, x: Array) -> Array:
+        x = self._points(x)
+        if self.allow_singular:
+            require(jnp.isfinite(x), Fault.MISSING_ENTRIES)
+            white, possible = factors.whiten_on_support(self._factor, x - self.mean, jnp.abs(x))
+            return (white**2).sum(-1) + jnp.where(possible, 0, jnp.inf)
+        squared = factors.squared_distance(self._factor, self.mean, x)
+        require(~jnp.isnan(squared), Fault.MISSING_ENTRIES)  # This saves a pass over x.
+        return squared
+
+    def _rank(self) -> Any:
+        if self.allow_singular:
+            return (factors.pivots(self._factor) > 0).sum().astype(self.mean.dtype)
+        return len(self.mean)
+
+    def _half_log_det(self) -> Array:
+        half = factors.half_log_pseudo_det if self.allow_singular else factors.half_log_det
+        return half(self._factor)
+
+    def _complete(self, x: Array) -> tuple[Array, Array, Array]:
+        x = self._points(x)
+        require(~jnp.isinf(x), Fault.INFINITE, "x")
+
+        @entrywise
+        def one(mean: Array, factor: Array, row: Array) -> tuple[Array, Array, Array]:
+            mean, cov, log_prob = conditioning.complete(mean, factor, row, self.allow_singular)
+            return mean, factors.pivots(cov), log_prob
+
+        each = jax.vmap(functools.partial(one, self.mean, self._factor))
+        rows = x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+        mean, var, log_prob = map_in_blocks(each, rows, self._factor.size)
+        require(~jnp.isnan(log_prob), Fault.SINGULAR)
+        return mean, var, log_prob.reshape(x.shape[:-1])
 
 
-@public
-def _from_cov(mean: Data, cov: Data) -> Gaussian:
-    expect_shape("mean", mean, ("d",), (), because=BATCH_HINT)
-    d = len(mean) if mean.ndim else len(jnp.atleast_1d(cov))
-    expect_shape("cov", cov, (d, d), (d,), (), because=f"`mean` has {d} entries. {BATCH_HINT}")
-    if cov.ndim < 2:
-        cov = jnp.diag(jnp.broadcast_to(cov, d))
-    return Gaussian._from_factor(jnp.broadcast_to(mean, d), checked_cholesky("cov", cov))
-
-
-def as_points(x: Array, d: int) -> Array:
-    """``x`` as ``(..., d)``. In one dimension the last axis may be left out."""
-    if d == 1 and x.ndim < 2 and x.shape != (1,):
-        return x[..., None]
-    expect_shape("x", x, (..., d), because=f"The distribution has {d} coordinates.")
-    return x
-
-
-def _positions(index: Array, d: int) -> Array:
-    """Distinct positions among ``d``, with negative ones counted from the end."""
-    index = jnp.atleast_1d(index)
-    expect_shape("index", index, ("k",))
-    if len(index) > d:
-        raise ValueError(f"`index` has {len(index)} entries, but there are {d} coordinates.")
-    index = jnp.where(index < 0, index + d, index)
-    require((index[:, None] == jnp.arange(d)).any(0).sum() == len(index), Fault.BAD_INDEX, "index")
-    return index
+@public_entrywise
+def _from_cov(mean: Data, cov: Data, allow_singular: bool) -> Gaussian:
+    mean, cov = factors.broadcast("mean", mean, "cov", cov)
+    factor = factors.of_covariance("cov", cov, allow_singular)
+    return Gaussian._from_factor(mean, factor, allow_singular)

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import ndtri
 
-from gaussjax.core.arguments import Parameter, Targets
+from gaussjax.core.arguments import Parameter, Targets, check_mass
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.linalg import LOG_2PI, safe_sqrt
 from gaussjax.core.public import public
@@ -52,7 +52,6 @@ class Prediction(Result):
         return -(squared + jnp.log(self.observed_var) + LOG_2PI) / 2
 
     def _interval(self, std: Array, mass: Array) -> tuple[Array, Array]:
-        expect_shape("mass", mass, ())
-        require((mass >= 0) & (mass < 1), Fault.NOT_A_PROBABILITY, "mass")
+        check_mass(mass)
         reach = -ndtri((1 - mass) / 2) * std
         return self.mean - reach, self.mean + reach

@@ -1,48 +1,64 @@
 """The log density of a tiled covariance, with its derivative in closed form."""
 
 import functools
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.linalg import cholesky, resolved, solve_lower
+from gaussjax.core.linalg import LOG_2PI, cholesky, eps, solve_lower
 from gaussjax.core.tiles import Grid
 
 
-def factorise(grid: Grid, tiles: Array, residual: Array) -> tuple[Array, Array, Array]:
-    """The factor of the covariance, the whitened residual and :func:`log_density`."""
-    factor = cholesky(grid.dense(tiles).T)
-    whitened = solve_lower(factor, residual)
-    return factor, whitened, _value(whitened, jnp.diag(factor), grid.diagonal(tiles))
+class System(NamedTuple):
+    """A covariance C and a residual. Unused rows are those of the identity, with residual 0."""
+
+    tiles: Array
+    residual: Array
+    count: Array  # of the rows in use
 
 
-def _value(whitened: Array, pivots: Array, variances: Array) -> Array:
-    pivots *= jnp.where(resolved(pivots, variances), 1, jnp.nan)
-    return -(whitened**2 / 2 + jnp.log(pivots)).sum()
+def rounding_level(count: Array) -> Array:
+    """The share of a row's variance that a factorisation of ``count`` rows cannot resolve.
+
+    When the other rows leave less than this unexplained, the evidence can be off by many nats.
+    """
+    return 8 * jnp.sqrt(count) * eps(count)
+
+
+def factorise(grid: Grid, system: System) -> tuple[Array, Array, Array]:
+    """The factor of C, the whitened residual and :func:`log_density`."""
+    # The transpose is the same matrix, laid out as LAPACK wants it.
+    factor = cholesky(grid.dense(system.tiles).T)
+    whitened = solve_lower(factor, system.residual)
+    return factor, whitened, _value(grid, system, whitened, jnp.diag(factor))
+
+
+def _value(grid: Grid, system: System, whitened: Array, pivots: Array) -> Array:
+    resolved = pivots**2 > rounding_level(system.count) * grid.diagonal(system.tiles)
+    pivots *= jnp.where(resolved, 1, jnp.nan)
+    return -(whitened**2 / 2 + jnp.log(pivots)).sum() - system.count * LOG_2PI / 2
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-def log_density(grid: Grid, tiles: Array, residual: Array) -> Array:
-    """``log N(residual | 0, C)`` without its constant. NaN if C is singular to rounding."""
-    return factorise(grid, tiles, residual)[2]
+def log_density(grid: Grid, system: System) -> Array:
+    """``log N(residual | 0, C)``. It is NaN if C is singular to rounding."""
+    return factorise(grid, system)[2]
 
 
 @log_density.defjvp
-def _log_density_jvp(
-    grid: Grid, primals: tuple[Array, Array], tangents: tuple[Array, Array]
-) -> tuple[Array, Array]:
+def _log_density_jvp(grid: Grid, primals: Any, tangents: Any) -> tuple[Array, Array]:
     """The gradient in C is ``(α αᵀ - inv(C)) / 2``, with ``α = inv(C) residual``.
 
     It is made of ordinary operations, so higher derivatives follow from this rule.
     """
+    (system,), (change,) = primals, tangents
     with jax.default_matmul_precision("highest"):
-        inverse, alpha, whitened, pivots = grid.sweep(*primals)
-    value = _value(whitened, pivots, grid.diagonal(primals[0]))
-    i, j = grid.pairs
-    blocks = alpha.reshape(grid)
+        inverse, alpha, whitened, pivots = grid.sweep(system.tiles, system.residual)
+    (i, j), blocks = grid.pairs, alpha.reshape(grid)
     # A tile off the diagonal stands for its mirror image too.
     share = jnp.where(i == j, 0.5, 1).astype(alpha.dtype)[:, None, None]
     gradient = share * (blocks[i][:, :, None] * blocks[j][:, None] - inverse)
-    tiles_dot, residual_dot = tangents
-    return value, (gradient * tiles_dot).sum() - (alpha * residual_dot).sum()
+    slope = (gradient * change.tiles).sum() - (alpha * change.residual).sum()
+    return _value(grid, system, whitened, pivots), slope

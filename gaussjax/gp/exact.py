@@ -8,7 +8,7 @@ from jax import Array
 
 from gaussjax.core.arguments import Rows, Targets, Weights
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.linalg import LOG_2PI, jittered_cholesky, solve_lower, whiten_rows
+from gaussjax.core.linalg import jittered_cholesky, solve_lower, whiten_rows
 from gaussjax.core.memory import map_in_blocks, refuse_oversized
 from gaussjax.core.model import Function, Model, positive
 from gaussjax.core.public import public, public_property
@@ -74,23 +74,22 @@ class GP(Model):
         """Check that the model suits ``x``, and that an n by n matrix fits on the device."""
         refuse_oversized_gp(x)
         self.kernel._check(x)
-        require(
-            jnp.isfinite(self._mean_at(x) + self.kernel._diagonal(x)), Fault.FUNCTION_NOT_FINITE
-        )
+        defined = jnp.isfinite(self._mean_at(x) + self.kernel._diagonal(x))
+        require(defined, Fault.FUNCTION_NOT_FINITE)
 
     def _mean_at(self, x: Array) -> Array:
         mean = self.mean
         if callable(mean):
             values = jax.vmap(lambda point: jnp.asarray(mean(point), x.dtype))(x)
             expect_shape(
-                "mean(x)", values, (len(x),), (len(x), 1), because="It maps a point to a number."
+                "mean(x)", values, ("n",), ("n", 1), because="It maps a point to a number."
             )
             return values.reshape(len(x))
         constant = jnp.asarray(0 if mean is None else mean, x.dtype)
         expect_shape("mean", constant, (), because=BATCH_HINT)
         return jnp.full(len(x), constant)
 
-    def _system(self, grid: Grid, x: Array, y: Array, weights: Array) -> tuple[Array, Array]:
+    def _system(self, grid: Grid, x: Array, y: Array, weights: Array) -> evidence.System:
         """The tiles of ``K + noise / weights``, and the residual.
 
         Padding and rows of weight 0 become rows of the identity, with a residual of 0.
@@ -106,29 +105,25 @@ class GP(Model):
             gram = jnp.where(kept[i][:, None] & kept[j], gram, 0)
             return gram + jnp.where(on_diagonal & (i == j), noise[i], 0)
 
-        return grid.build(tile), residual
+        return evidence.System(grid.build(tile), residual, kept.sum().astype(x.dtype))
 
     def _log_evidence(self, grid: Grid, x: Array, y: Array, weights: Array) -> Array:
-        return evidence.log_density(grid, *self._system(grid, x, y, weights)) + _constant(weights)
+        return evidence.log_density(grid, self._system(grid, x, y, weights))
 
     def _condition(self, grid: Grid, x: Array, y: Array, weights: Array) -> "Posterior":
-        factor, whitened, value = evidence.factorise(grid, *self._system(grid, x, y, weights))
+        factor, whitened, value = evidence.factorise(grid, self._system(grid, x, y, weights))
         require(~jnp.isnan(value), Fault.GRAM_SINGULAR)
         n = len(x)
         dense = factor[:n, :n]
         alpha = solve_lower(dense, whitened[:n], transpose=True)
-        return Posterior(value + _constant(weights), self, x.T, weights, dense, alpha)
+        return Posterior(value, self, x.T, weights, dense, alpha)
 
     def _joint(self, x: Array, mean: Array, explained: Any, noisy: bool) -> Gaussian:
         prior = self.kernel._matrix(x.T, x.T)
         cov = prior - explained + noisy * self.noise * jnp.eye(len(x), dtype=x.dtype)
-        factor = jittered_cholesky(cov, jnp.diag(prior))
+        factor = jittered_cholesky(cov, jnp.diag(prior), try_without=noisy)
         require(jnp.isfinite(jnp.diag(factor)), Fault.KERNEL_INDEFINITE)
         return Gaussian._from_factor(mean, factor)
-
-
-def _constant(weights: Array) -> Array:
-    return -(weights > 0).sum().astype(weights.dtype) * LOG_2PI / 2
 
 
 class Posterior(Fitted):

@@ -19,7 +19,7 @@ from gaussjax.gp.objective import Objective
 from gaussjax.gp.search import Search
 from gaussjax.gp.starts import scaled_start
 from gaussjax.kernels import Matern52
-from gaussjax.optim.implicit import argmin
+from gaussjax.optim.implicit import at_minimum, detached
 
 _SCALED_STARTS = 3
 _MAX_STEPS = 2000
@@ -86,8 +86,6 @@ def fit_gp(
     >>> print(f"{fit.predict([1.5]).mean[0]:.2f}")
     1.00
     """
-    if gp is not None and not isinstance(gp, GP):
-        raise ValueError(f"`gp` must be a GP, such as GP(kernel, noise=0.1), but is {gp!r}.")
     if starts is not None and starts < 1:
         raise ValueError(f"`starts` must be at least 1, but is {starts}.")
     if not len(x):
@@ -111,8 +109,8 @@ def fit_gp(
 
     budget = _MAX_STEPS if max_steps is None else max_steps
     search = Search(objective, jax.lax.stop_gradient(origins), given, budget, optimizer, progress)
-    params, best = argmin(objective.loss, origins[0], search.run)
-    fitted = objective.decode(params)
+    best = search.run(detached(objective.loss, origins[0]))
+    fitted = objective.decode(at_minimum(objective.loss, best.params))
     fitted._check(x)
     require(jnp.isfinite(best.value), Fault.NO_START)
     # One tile: for a single factorisation, more would take longer to compile than they save.

@@ -10,6 +10,7 @@ from jax.flatten_util import ravel_pytree
 from gaussjax.core.linalg import eps
 from gaussjax.core.moments import spread, weighted_mean
 from gaussjax.core.tiles import Grid
+from gaussjax.gp.evidence import rounding_level
 from gaussjax.gp.exact import GP
 from gaussjax.optim.unconstrained import unconstrain
 
@@ -66,5 +67,5 @@ class Objective:
         """The least fitted noise: what rounding leaves of the prior variance, and of ``y``."""
         x, y, weights = self.rows
         count = (weights > 0).sum().astype(x.dtype)
-        rounding = 16 * jnp.sqrt(count) * eps(x) * (gp.kernel._diagonal(x) * weights).max()
+        rounding = 2 * rounding_level(count) * (gp.kernel._diagonal(x) * weights).max()
         return rounding + (eps(y) * (jnp.abs(self.centre) + self.scale)) ** 2 * weights.max()

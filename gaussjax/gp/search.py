@@ -31,7 +31,7 @@ class Search:
     optimizer: optax.GradientTransformation | None
     progress: bool
 
-    def run(self, loss: Callable[[Array], Array]) -> tuple[Array, Minimum]:
+    def run(self, loss: Callable[[Array], Array]) -> Minimum:
         """Minimise ``loss`` from each start.
 
         On many rows that would multiply a cubic cost. There the starts run on a sample of the
@@ -59,7 +59,7 @@ class Search:
         best, _ = jax.lax.scan(
             turn, Minimum.before(origins[0]), (jnp.arange(len(origins)), origins)
         )
-        return best.params, best
+        return best
 
     def _survey(self) -> Array:
         """The best place that any start reaches on a sample of the rows."""
@@ -80,7 +80,7 @@ class Search:
             return end.params, end.value - pull(end.params)
 
         ends, values = jax.lax.map(survey, self.origins)
-        return ends[jnp.argmin(values)]
+        return jax.lax.stop_gradient(ends[jnp.argmin(values)])
 
     def _report(self, number: Array, best: Minimum) -> None:
         count = (self.objective.rows[2] > 0).sum()

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,27 +11,32 @@ from jax import Array
 from gaussjax.core.linalg import eps
 
 _Loss = Callable[[Array], Array]
-T = TypeVar("T")
 
 
-def argmin(loss: _Loss, like: Array, solve: Callable[[_Loss], tuple[Array, T]]) -> tuple[Array, T]:
-    """Find the minimiser of ``loss``, differentiable in all that ``loss`` closes over.
-
-    Args:
-        loss: A smooth function of a vector.
-        like: A vector of the right shape and dtype.
-        solve: Takes a copy of the loss that carries no derivatives. Gives its minimiser, and
-            anything else to pass on. Its iterations are never differentiated.
-    """
+def _hoist(loss: _Loss, like: Array) -> tuple[Callable[..., Array], list[Any]]:
+    """The loss as a function of all that it closes over too, and those values."""
     closed = jax.make_jaxpr(loss)(like)
 
     def explicit(params: Array, inputs: list[Any]) -> Array:
         return jax.core.eval_jaxpr(closed.jaxpr, inputs, params)[0]
 
-    inputs = list(closed.consts)
-    frozen = functools.partial(explicit, inputs=jax.lax.stop_gradient(inputs))
-    params, rest = jax.lax.stop_gradient(solve(frozen))
-    return _at_optimum(explicit, params, inputs), rest
+    return explicit, list(closed.consts)
+
+
+def at_minimum(loss: _Loss, params: Array) -> Array:
+    """``params``, a vector that minimises ``loss``, differentiable in all that it closes over.
+
+    However ``params`` was found, those iterations are not differentiated.
+    """
+    params = jax.lax.stop_gradient(params)
+    explicit, inputs = _hoist(loss, params)
+    return _at_optimum(explicit, params, inputs)
+
+
+def detached(loss: _Loss, like: Array) -> _Loss:
+    """A copy of ``loss`` for a solver, in which nothing that it closes over has a derivative."""
+    explicit, inputs = _hoist(loss, like)
+    return functools.partial(explicit, inputs=jax.lax.stop_gradient(inputs))
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))

@@ -5,6 +5,7 @@ import mpmath
 import numpy as np
 import pytest
 from oracles import assert_close, random_cov
+from scipy import stats
 
 import gaussjax as gj
 
@@ -124,3 +125,49 @@ def test_float32_survives_a_vague_prior_and_a_sharp_sensor(d, noise):
 def test_bad_systems_are_named(call, words):
     with pytest.raises(ValueError, match=words):
         call(gj.Gaussian(np.zeros(2), np.eye(2)))
+
+
+@pytest.mark.parametrize("axes", [1, 6])
+def test_float32_carries_a_sharp_direction_through_a_vague_one(axes):
+    motion, sensor = np.kron(np.eye(axes), [[1, 1], [0, 1]]), np.kron(np.eye(axes), [1, 0])
+    belief, y = gj.Gaussian(np.zeros(2 * axes, "float32"), 1e10), np.ones(axes, "float32")
+    belief = belief.observe(y, sensor, 1e-8).affine(motion).observe(3 * y, sensor, 1e-8)
+    assert_close(
+        moments(belief.marginal([-2, -1])),
+        (np.array([3, 2]), 1e-8 * np.array([[1, 1], [1, 2]])),
+        1e-5,
+    )
+
+
+@pytest.mark.parametrize("index", [slice(1, None, 2), range(1, 4, 2), [False, True, False, True]])
+def test_an_index_may_be_a_slice_or_a_mask(index, rng):
+    gaussian = gj.Gaussian(rng.normal(size=4), random_cov(rng, 4))
+    assert_close(gaussian.marginal(index), gaussian.marginal([1, 3]))
+
+
+@pytest.mark.parametrize("d", [4, 11])
+def test_each_row_is_conditioned_on_its_own_traced_pattern(d, rng):
+    mean, cov, x = rng.normal(size=d), random_cov(rng, d), rng.normal(size=(9, d))
+    x[2:][rng.random((7, d)) < 0.4] = np.nan
+    x[0] = np.nan
+    gaussian = gj.Gaussian(mean, cov)
+    (means, variances), log_probs = jax.jit(gaussian.impute)(x), gaussian.marginal_log_prob(x)
+    assert log_probs[0] == 0
+    for row, filled, var, log_prob in zip(x, means, variances, log_probs, strict=True):
+        seen = np.flatnonzero(~np.isnan(row))
+        hidden_mean, hidden_cov = conditional(mean, cov, seen, row[seen])
+        assert_close(
+            (filled[np.isnan(row)], var[np.isnan(row)]), (hidden_mean, np.diag(hidden_cov))
+        )
+        assert (filled[seen] == row[seen]).all()
+        assert not var[seen].any()
+        if len(seen):
+            normal = stats.multivariate_normal(mean[seen], cov[seen][:, seen])
+            assert_close(log_prob, normal.logpdf(row[seen]))
+
+
+def test_many_readings_with_diagonal_noise_form_no_square_matrix(rng):
+    matrix, y, noise = rng.normal(size=(300_000, 3)), rng.normal(size=300_000), np.full(300_000, 2)
+    posterior = gj.Gaussian(np.zeros(3), 1.0).observe(y, matrix, noise)
+    cov = np.linalg.inv(np.eye(3) + matrix.T @ matrix / 2)
+    assert_close(moments(posterior), (cov @ (y @ matrix) / 2, cov))

@@ -76,6 +76,12 @@ def test_conflicting_duplicates_without_noise_are_refused(dtype, rng):
             assert ("float32" in str(error.value)) == (dtype == "float32")
 
 
+def test_noise_that_float32_cannot_resolve_is_refused(rng):
+    x = np.sort(rng.uniform(0, 6, 1000)).astype("float32")
+    with pytest.raises(ValueError, match=r"Increase the noise.*float64"):
+        gj.GP(RBF(), 1e-5).log_evidence(x, np.sin(x))
+
+
 def test_zero_noise_interpolates_with_finite_gradients():
     x, y = np.array([0.0, 1.0, 2.5]), np.array([0.3, -1.0, 0.4])
     posterior = gj.GP(RBF(), noise=0).condition(x, y)

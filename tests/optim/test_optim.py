@@ -6,7 +6,7 @@ from oracles import assert_close
 
 import gaussjax as gj
 from gaussjax.kernels import RBF, Periodic
-from gaussjax.optim.implicit import argmin
+from gaussjax.optim.implicit import at_minimum
 from gaussjax.optim.minimise import minimise
 
 
@@ -40,9 +40,7 @@ def test_an_optimum_is_differentiable_twice_in_what_the_loss_closes_over():
         def loss(p):  # Flat along p[0] - p[1], and in p[2].
             return jnp.exp(p[0] + p[1]) - target * (p[0] + p[1])
 
-        start = jnp.zeros(3)
-        params, _ = argmin(loss, start, lambda loss: (minimise(loss, start, 100).params, None))
-        return params.sum()
+        return at_minimum(loss, minimise(loss, jnp.zeros(3), 100).params).sum()
 
     derivatives = [logarithm, jax.grad(logarithm), jax.hessian(logarithm)]
     assert_close([jax.jit(f)(3.0) for f in derivatives], [np.log(3), 1 / 3, -1 / 9], 1e-4)

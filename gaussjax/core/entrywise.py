@@ -1,0 +1,168 @@
+"""Running array code on tiny arrays one entry at a time.
+
+A library call on a 4 by 4 matrix is nearly all overhead, and under ``vmap`` each step writes a
+batch of matrices to memory. Written out in scalars, the same arithmetic compiles to one loop over
+the batch. This module does the writing out, so that formulas stay ordinary array code.
+
+An array becomes a NumPy array of objects: constants, and nodes on a tape of scalar operations.
+An operation without a rule in :mod:`gaussjax.core.entrywise_rules` runs on whole arrays as before.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import Literal, jaxpr_as_fun
+
+from gaussjax.core.entrywise_rules import RULES, Node, Tape, boxed
+
+T = TypeVar("T")
+
+MAX_SIDE = 8
+_MAX_ENTRIES = 3 * MAX_SIDE**2  # of an intermediate array
+_MAX_OPERATIONS = 2500  # beyond this, compiling takes too long
+_ONE_LOOP = 550  # operations that XLA fuses without repeating much of the work
+_STAGE = 150  # operations between the points at which a longer program stores its values
+
+
+def entrywise(function: Callable[..., T], *, staged: bool = True) -> Callable[..., T]:
+    """The same function of pytrees of arrays, written out in scalars if those are all tiny.
+
+    It must not close over tracers. Without ``staged`` it stores nothing, and is left to fuse into
+    whatever uses its results.
+    """
+
+    def wrapper(*args: Any) -> T:
+        leaves = jax.tree.leaves(args)
+        if any(max(np.shape(leaf), default=0) > MAX_SIDE for leaf in leaves):
+            return function(*args)
+        closed, shapes = jax.make_jaxpr(function, return_shape=True)(*args)
+        on_arrays = jaxpr_as_fun(closed)
+
+        @jax.custom_jvp
+        def written_out(*leaves: Any) -> list[Any]:
+            tape = Tape()
+            values = _record(tape, closed, [tape.whole(leaf) for leaf in leaves])
+            outputs = [_whole(tape, value) for value in values]
+            nodes = tape.needed_for(outputs)
+            return (
+                _run(nodes, outputs, staged)
+                if len(nodes) <= _MAX_OPERATIONS
+                else on_arrays(*leaves)
+            )
+
+        # Derivatives stay on arrays: written out, a backward pass is too tangled for XLA to fuse.
+        # The values must not come from there too, as vmap assumes that both lay out a batch alike.
+        @written_out.defjvp
+        def _(primals: Any, tangents: Any) -> Any:
+            return written_out(*primals), jax.jvp(on_arrays, primals, tangents)[1]
+
+        return jax.tree.unflatten(jax.tree.structure(shapes), written_out(*leaves))
+
+    return wrapper
+
+
+def _run(nodes: list[Node], outputs: list[Node], staged: bool) -> list[Any]:
+    """Carry out a tape. Each stage ends by storing all the values that later ones need."""
+    last_use = {operand: k for k, node in enumerate(nodes) for operand in node.inputs}
+    long = len(nodes) > _ONE_LOOP
+    values: dict[Node, Any] = {}
+    fresh: list[Node] = []
+    for k, node in enumerate(nodes):
+        ends_stage = node.function is _stack and len(node.inputs) > 1
+        if staged and (ends_stage or (long and len(fresh) >= _STAGE)):
+            if len(live := [done for done in fresh if last_use.get(done, 0) >= k]) > 2:
+                values.update(zip(live, _in_one_loop(*map(values.get, live)), strict=True))
+            fresh = []
+        value = node.function(*(values[a] if isinstance(a, Node) else a for a in node.operands))
+        is_scalar = isinstance(value, jax.Array) and not value.shape and _is_tiny(value)
+        if is_scalar and (long or node.function is not _entry):
+            fresh.append(node)
+        values[node] = value
+    return [values[node] for node in outputs]
+
+
+def _in_one_loop(*entries: Any) -> Any:
+    """The entries, unchanged, as a reduction over two copies of each.
+
+    On a CPU, XLA gives each stored value its own loop, and repeats the work that they share. A
+    reduction of several operands is the one loop that may have several outputs.
+    """
+
+    def either(firsts: Any, seconds: Any) -> Any:
+        return jax.tree.map(
+            lambda first, second: jnp.where(first == 0, second, first), firsts, seconds
+        )
+
+    twice = [jnp.broadcast_to(entry, 2) for entry in entries]
+    return jax.lax.reduce(twice, [np.zeros((), entry.dtype) for entry in twice], either, (0,))
+
+
+def _record(tape: Tape, closed: Any, inputs: list[Any]) -> list[Any]:
+    """Put a jaxpr on the tape. A value is an array of entries, or one node for a whole array."""
+    jaxpr = closed.jaxpr
+    values = dict(zip(jaxpr.invars, inputs, strict=True))
+    for var, const in zip(jaxpr.constvars, closed.consts, strict=True):
+        values[var] = tape.whole(const)
+
+    def read(var: Any) -> Any:
+        return (
+            boxed(np.asarray(var.val, cast(Any, var.aval).dtype))
+            if isinstance(var, Literal)
+            else values[var]
+        )
+
+    for eqn in jaxpr.eqns:
+        name, operands = eqn.primitive.name, [read(var) for var in eqn.invars]
+        if name == "jit":
+            results = _record(tape, eqn.params["jaxpr"], operands)
+        elif name in RULES and all(_is_tiny(var.aval) for var in eqn.invars + eqn.outvars):
+            pairs = zip(operands, eqn.invars, strict=True)
+            entries = RULES[name](tape, eqn, *(_entries(tape, a, var.aval) for a, var in pairs))
+            results = [boxed(e) for e in (entries if eqn.primitive.multiple_results else [entries])]
+        else:
+            call = functools.partial(_evaluate, jaxpr, eqn)
+            node = tape.add(call, *(_whole(tape, operand) for operand in operands))
+            results = [tape.pick(node, k) for k in range(len(eqn.outvars))]
+        values.update(zip(eqn.outvars, results, strict=True))
+    return [read(var) for var in jaxpr.outvars]
+
+
+def _evaluate(jaxpr: Any, eqn: Any, *operands: Any) -> list[Any]:
+    """One equation, on whole arrays."""
+    given = {v: a for v, a in zip(eqn.invars, operands, strict=True) if not isinstance(v, Literal)}
+    alone = jaxpr.replace(constvars=[], invars=list(given), outvars=eqn.outvars, eqns=[eqn])
+    return jax.core.eval_jaxpr(alone, [], *given.values())
+
+
+def _is_tiny(aval: Any) -> bool:
+    return 0 < math.prod(aval.shape) <= _MAX_ENTRIES and isinstance(aval.dtype, np.dtype)
+
+
+# XLA cancels a flat stack against the slices that undo it, so calls in a row fuse with each other.
+
+
+def _entries(tape: Tape, value: Any, aval: Any) -> np.ndarray:
+    if not isinstance(value, Node):
+        return value
+    if not aval.shape:
+        return boxed(value)
+    flat = tape.add(jnp.ravel, value)
+    entries = [tape.add(_entry, flat, k) for k in range(math.prod(aval.shape))]
+    return np.array(entries, object).reshape(aval.shape)
+
+
+def _entry(flat: Any, k: int) -> Any:
+    return jax.lax.index_in_dim(flat, k, keepdims=False)
+
+
+def _whole(tape: Tape, value: Any) -> Node:
+    return value if isinstance(value, Node) else tape.add(_stack, value.shape, *value.flat)
+
+
+def _stack(shape: tuple[int, ...], *entries: Any) -> Any:
+    return jnp.stack(entries).reshape(shape) if shape else jnp.asarray(entries[0])

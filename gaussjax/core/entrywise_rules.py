@@ -1,0 +1,219 @@
+"""A tape of scalar operations, and how JAX's array operations are written out on it."""
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from jax import lax
+
+
+class Node:
+    """The result of an operation that has not run yet."""
+
+    def __init__(self, function: Callable[..., Any], operands: tuple[Any, ...]) -> None:
+        self.function, self.operands = function, operands
+        self.inputs = [operand for operand in operands if isinstance(operand, Node)]
+
+
+class Tape:
+    """Operations in the order in which they were asked for. Repeated ones are recorded once."""
+
+    def __init__(self) -> None:
+        self.nodes: dict[Any, Node] = {}
+
+    def add(self, function: Callable[..., Any], *operands: Any) -> Node:
+        key = function, *((type(operand), operand) for operand in operands)
+        return self.nodes.setdefault(key, Node(function, operands))
+
+    def whole(self, array: Any) -> Node:
+        return self.add(lambda: array)
+
+    def pick(self, node: Node, k: int) -> Node:
+        return self.add(operator.getitem, node, k)
+
+    def apply(self, function: Callable[..., Any], *operands: Any) -> Any:
+        """A scalar operation. Constants fold, so the zeros of a triangle cost nothing."""
+        known = [not isinstance(operand, Node) for operand in operands]
+        if all(known) and function in _FOLDS:
+            return _FOLDS[function](*operands)
+        if function is lax.select_n and known[0]:
+            return operands[1 + int(operands[0])]
+        for k in np.flatnonzero(known):
+            if function is lax.mul and operands[k] == 0:
+                return operands[k]
+            if operands[k] == _NEUTRAL.get((function, k), np.nan):
+                return operands[1 - k]
+        return self.add(function, *operands)
+
+    def dot(self, a: Sequence[Any], b: Sequence[Any]) -> Any:
+        products = (self.apply(lax.mul, *pair) for pair in zip(a, b, strict=True))
+        return functools.reduce(functools.partial(self.apply, lax.add), products)
+
+    def less_dot(self, value: Any, a: Any, b: Any) -> Any:
+        return self.apply(lax.sub, value, self.dot(a, b)) if len(a) else value
+
+    def needed_for(self, outputs: list[Node]) -> list[Node]:
+        needed = set(outputs)
+        for node in reversed(self.nodes.values()):
+            if node in needed:
+                needed.update(node.inputs)
+        return [node for node in self.nodes.values() if node in needed]
+
+
+def boxed(value: Any) -> np.ndarray:
+    """An array of objects, in which constants keep their dtypes."""
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        return value
+    if isinstance(value, Node):
+        return np.array(value, object)
+    result = np.empty(np.size(value), object)
+    result[:] = list(np.ravel(value))
+    return result.reshape(np.shape(value))
+
+
+_FOLDS: dict[Any, Callable[..., Any]] = {
+    getattr(lax, name): getattr(operator, name)
+    for name in ("add", "sub", "mul", "neg", "abs", "eq", "ne", "lt", "le", "gt", "ge")
+} | {lax.bitwise_and: operator.and_, lax.bitwise_or: operator.or_, lax.bitwise_not: operator.inv}
+# The constants that leave the other operand as it is, by operation and position.
+_NEUTRAL: dict[Any, int] = {(lax.sub, 1): 0, (lax.div, 1): 1} | {
+    (function, k): value
+    for function, value in [(lax.add, 0), (lax.mul, 1), (lax.bitwise_and, 1), (lax.bitwise_or, 0)]
+    for k in (0, 1)
+}
+
+
+def _each(function: Callable[..., Any], *arrays: np.ndarray) -> np.ndarray:
+    together = np.broadcast_arrays(*arrays)
+    result = np.empty(together[0].shape, object)
+    for at in np.ndindex(result.shape):
+        result[at] = function(*(array[at] for array in together))
+    return result
+
+
+def _elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda tape, eqn, *arrays: _each(functools.partial(tape.apply, function), *arrays)
+
+
+def _convert(tape: Tape, eqn: Any, array: np.ndarray) -> np.ndarray:
+    dtype = eqn.params["new_dtype"]
+
+    def one(entry: Any) -> Any:
+        if not isinstance(entry, Node):
+            return dtype.type(entry)
+        return tape.add(lax.convert_element_type, entry, dtype)
+
+    return array if dtype == eqn.invars[0].aval.dtype else _each(one, array)
+
+
+def _power(tape: Tape, eqn: Any, array: np.ndarray) -> np.ndarray:
+    y = eqn.params.get("y", 2)
+    return _each(lambda a: tape.add(lax.integer_pow, a, y) if isinstance(a, Node) else a**y, array)
+
+
+def _reduction(function: Callable[..., Any]) -> Callable[..., Any]:
+    def rule(tape: Tape, eqn: Any, array: np.ndarray) -> np.ndarray:
+        axes, combine = eqn.params["axes"], functools.partial(tape.apply, function)
+        parts = np.moveaxis(array, axes, range(len(axes))).reshape(-1, *eqn.outvars[0].aval.shape)
+        return _each(lambda *entries: functools.reduce(combine, entries), *map(boxed, parts))
+
+    return rule
+
+
+def _broadcast(array: np.ndarray, shape: Any, dimensions: Sequence[int]) -> np.ndarray:
+    sizes = dict(zip(dimensions, array.shape, strict=True))
+    return np.broadcast_to(array.reshape([sizes.get(k, 1) for k in range(len(shape))]), shape)
+
+
+def _iota(tape: Tape, eqn: Any) -> np.ndarray:
+    shape, axis = eqn.params["shape"], eqn.params["dimension"]
+    return _broadcast(np.arange(shape[axis], dtype=eqn.params["dtype"]), shape, [axis])
+
+
+def _slice(tape: Tape, eqn: Any, array: np.ndarray) -> np.ndarray:
+    starts, limits = eqn.params["start_indices"], eqn.params["limit_indices"]
+    return array[tuple(map(slice, starts, limits, eqn.params["strides"] or [1] * array.ndim))]
+
+
+def _reshape(tape: Tape, eqn: Any, array: np.ndarray) -> np.ndarray:
+    order = eqn.params["dimensions"] if eqn.primitive.name == "reshape" else None
+    return array.transpose(order or range(array.ndim)).reshape(eqn.outvars[0].aval.shape)
+
+
+def _dot_general(tape: Tape, eqn: Any, *arrays: np.ndarray) -> np.ndarray:
+    (summed, batched), flat = eqn.params["dimension_numbers"], []
+    for array, inner, outer in zip(arrays, summed, batched, strict=True):
+        free = [axis for axis in range(array.ndim) if axis not in (*inner, *outer)]
+        sizes = [
+            int(np.prod([array.shape[axis] for axis in axes])) for axes in (outer, free, inner)
+        ]
+        flat.append(array.transpose(*outer, *free, *inner).reshape(sizes))
+    entries = [tape.dot(u, v) for a, b in zip(*flat, strict=True) for u in a for v in b]
+    return np.array(entries, object).reshape(eqn.outvars[0].aval.shape)
+
+
+def _cholesky(tape: Tape, eqn: Any, matrices: np.ndarray) -> np.ndarray:
+    factors = boxed(np.zeros(matrices.shape, eqn.outvars[0].aval.dtype))
+    for at in np.ndindex(matrices.shape[:-2]):
+        matrix, factor = matrices[at], factors[at]
+        for j in range(len(matrix)):
+            rest = [
+                tape.less_dot(matrix[i, j], factor[i, :j], factor[j, :j])
+                for i in range(j, len(matrix))
+            ]
+            scale = tape.apply(lax.rsqrt, rest[0])
+            factor[j:, j] = [tape.apply(lax.mul, entry, scale) for entry in rest]
+    return factors
+
+
+def _triangular_solve(
+    tape: Tape, eqn: Any, triangles: np.ndarray, rights: np.ndarray
+) -> np.ndarray:
+    left, solutions = eqn.params["left_side"], rights.copy()
+    flipped = bool(eqn.params["transpose_a"]) == left
+    for at in np.ndindex(rights.shape[:-2]):
+        # Views on which the system is lower triangular, with a right-hand side in each column.
+        matrix = triangles[at].T if flipped else triangles[at]
+        solution = solutions[at] if left else solutions[at].T
+        if eqn.params["lower"] == flipped:
+            matrix, solution = matrix[::-1, ::-1], solution[::-1]
+        for i, k in np.ndindex(solution.shape):
+            solution[i, k] = tape.less_dot(solution[i, k], matrix[i, :i], solution[:i, k])
+            if not eqn.params["unit_diagonal"]:
+                inverse = tape.apply(lax.div, eqn.outvars[0].aval.dtype.type(1), matrix[i, i])
+                solution[i, k] = tape.apply(lax.mul, solution[i, k], inverse)
+    return solutions
+
+
+_ELEMENTWISE = (
+    *("add", "sub", "mul", "div", "neg", "abs", "sign", "max", "min", "sqrt", "rsqrt", "log"),
+    *("log1p", "exp", "eq", "ne", "lt", "le", "gt", "ge", "is_finite", "select_n", "stop_gradient"),
+)
+RULES: dict[str, Callable[..., Any]] = {
+    **{name: _elementwise(getattr(lax, name)) for name in _ELEMENTWISE},
+    **{name: _elementwise(getattr(lax, f"bitwise_{name}")) for name in ("and", "or", "not")},
+    "convert_element_type": _convert,
+    "integer_pow": _power,
+    "square": _power,
+    "reduce_sum": _reduction(lax.add),
+    "reduce_max": _reduction(lax.max),
+    "reduce_and": _reduction(lax.bitwise_and),
+    "reduce_or": _reduction(lax.bitwise_or),
+    "broadcast_in_dim": lambda _, eqn, array: _broadcast(
+        array, eqn.params["shape"], eqn.params["broadcast_dimensions"]
+    ),
+    "iota": _iota,
+    "slice": _slice,
+    "reshape": _reshape,
+    "squeeze": _reshape,
+    "transpose": lambda _, eqn, array: array.transpose(eqn.params["permutation"]),
+    "rev": lambda _, eqn, array: np.flip(array, eqn.params["dimensions"]),
+    "concatenate": lambda _, eqn, *arrays: np.concatenate(arrays, eqn.params["dimension"]),
+    "stack": lambda _, eqn, *arrays: np.stack(arrays, eqn.params["axis"]),
+    "unstack": lambda _, eqn, array: list(np.moveaxis(array, eqn.params["axis"], 0)),
+    "dot_general": _dot_general,
+    "cholesky": _cholesky,
+    "triangular_solve": _triangular_solve,
+}

@@ -1,0 +1,166 @@
+"""A covariance held as its factor: a lower-triangular matrix, or a vector of deviations.
+
+With a vector, everything here but :func:`dense` costs O(d) a point.
+"""
+
+import functools
+import math
+from itertools import pairwise
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from gaussjax.core.entrywise import MAX_SIDE, entrywise
+from gaussjax.core.faults import Fault, require
+from gaussjax.core.linalg import (
+    checked_cholesky,
+    diagonal,
+    diagonal_matrix,
+    eps,
+    invert_lower,
+    safe_sqrt,
+    whiten_rows,
+)
+from gaussjax.core.memory import map_in_blocks
+from gaussjax.core.roots import rank_revealing_root, triangularise
+from gaussjax.core.shapes import BATCH_HINT, expect_shape
+
+
+def broadcast(
+    centre_name: str, centre: Array, spread_name: str, spread: Array
+) -> tuple[Array, Array]:
+    """A user's mean as ``(d,)``, and the matrix, vector or scalar beside it as one of the two."""
+    expect_shape(centre_name, centre, ("d",), (), because=BATCH_HINT)
+    d = len(centre) if centre.ndim else len(jnp.atleast_1d(spread))
+    hint = f"There are {d} coordinates. {BATCH_HINT}"
+    expect_shape(spread_name, spread, (d, d), (d,), (), because=hint)
+    return jnp.broadcast_to(centre, d), spread if spread.ndim else jnp.full(d, spread)
+
+
+def of_covariance(name: str, cov: Array, singular: bool = False) -> Array:
+    """The factor of a user's matrix or vector of variances."""
+    if cov.ndim == 1:
+        require(cov >= 0, Fault.NEGATIVE, name)
+        require(singular | (cov > 0), Fault.NOT_POSITIVE_DEFINITE, name)
+        return safe_sqrt(cov)
+    if singular:
+        return triangularise(rank_revealing_root(name, cov), singular=True)
+    return checked_cholesky(name, cov)
+
+
+def as_points(name: str, x: Array, d: int) -> Array:
+    """``x`` as ``(..., d)``. In one dimension the last axis may be left out."""
+    if d == 1 and x.ndim < 2 and x.shape != (1,):
+        return x[..., None]
+    expect_shape(name, x, (..., d), because=f"The distribution has {d} coordinates.")
+    return x
+
+
+def dense(factor: Array) -> Array:
+    return factor if factor.ndim == 2 else diagonal_matrix(factor)
+
+
+def covariance(factor: Array) -> Array:
+    return jnp.tril(factor) @ jnp.tril(factor).T if factor.ndim == 2 else diagonal_matrix(factor**2)
+
+
+def variances(factor: Array) -> Array:
+    return (jnp.tril(factor) ** 2).sum(1) if factor.ndim == 2 else factor**2
+
+
+def pivots(factor: Array) -> Array:
+    """The deviation of each coordinate, given those before it."""
+    return diagonal(factor) if factor.ndim == 2 else factor
+
+
+def has_full_rank(factor: Array) -> Array:
+    """For each coordinate, whether those before it leave it more freedom than rounding."""
+    return pivots(factor) ** 2 > (8 * eps(factor)) ** 2 * variances(factor)
+
+
+def require_resolved(factor: Array, centre: Array) -> None:
+    """Check that floats near ``centre`` are fine enough to tell a density's points apart."""
+    spread = variances(factor)
+    require((spread == 0) | ((10 * eps(centre) * centre) ** 2 <= spread), Fault.COARSE_MEAN)
+
+
+def half_log_det(factor: Array) -> Array:
+    # Logarithms are slow, and a product of two deviations is as much in range as a variance.
+    values, half = pivots(factor), len(factor) // 2
+    odd = jnp.log(values[-1]) if len(factor) % 2 else jnp.zeros((), factor.dtype)
+    return odd + jnp.log(values[:half] * values[half : 2 * half]).sum() if half else odd
+
+
+def colour(factor: Array, white: Array) -> Array:
+    """Turn standard normal points into ones with this covariance."""
+    if factor.ndim == 1:
+        return white * factor
+    # The triangle keeps a gradient with respect to the value a valid factor.
+    return white @ jnp.tril(factor).T
+
+
+def whiten(factor: Array, points: Array) -> Array:
+    """The inverse of :func:`colour`."""
+    return points / factor if factor.ndim == 1 else whiten_rows(factor, points)
+
+
+def squared_distance(factor: Array, centre: Array, points: Array) -> Array:
+    """The squared Mahalanobis distance of each point from ``centre``."""
+    d, count = len(factor), math.prod(points.shape[:-1])
+
+    def by_substitution(factor: Array, centre: Array, points: Array) -> Array:
+        return (whiten(factor, points - centre) ** 2).sum(-1)
+
+    if factor.ndim == 1 or count <= d:
+        return by_substitution(factor, centre, points)
+    rows = points.reshape(count, d)
+    if d <= MAX_SIDE:
+        squared = jax.vmap(entrywise(by_substitution), (None, None, 0))(factor, centre, rows)
+        return squared.reshape(points.shape[:-1])
+    # With many points, one inversion buys matrix products, on blocks that stay in the cache.
+    inverse = invert_lower(factor).T
+    edges = [*range(0, d, max(math.ceil(d / 4), 128)), d]
+
+    def by_products(block: Array) -> Array:
+        gaps = block - centre  # Each strip of the inverse ends where its triangle does.
+        strips = (gaps[:, :stop] @ inverse[:stop, start:stop] for start, stop in pairwise(edges))
+        return functools.reduce(jnp.add, ((strip**2).sum(1) for strip in strips))
+
+    return map_in_blocks(by_products, rows, d).reshape(points.shape[:-1])
+
+
+def whiten_on_support(factor: Array, points: Array, size: Array) -> tuple[Array, Array]:
+    """Whiten with a singular factor, and say whether each point lies on the support.
+
+    Null coordinates come out as 0. ``size`` is that of the numbers that the points were made from.
+    """
+    null = pivots(factor) == 0
+    solved = whiten(_filled(factor), points)
+    white = jnp.where(null, 0, solved)
+    # A rank is decided to the rounding in the variances, so that is how thick the support is.
+    reach = (1 + jnp.sqrt((white**2).sum(-1)))[..., None] * jnp.sqrt(variances(factor))
+    thickness = 4 * math.sqrt(len(factor) * eps(factor)) * reach + 8 * eps(factor) * size
+    return white, ~(null & (jnp.abs(solved) > thickness)).any(-1)
+
+
+def half_log_pseudo_det(factor: Array) -> Array:
+    """Half the log of the product of the eigenvalues that are not 0."""
+    free = half_log_det(_filled(factor))
+    if factor.ndim == 1:
+        return free
+    # The null coordinates follow the free ones with these slopes, which stretches the support.
+    identity = jnp.eye(len(factor), dtype=factor.dtype)
+    slopes = jnp.where(pivots(factor) == 0, identity - invert_lower(_filled(factor)).T, 0)
+    return free + half_log_det(triangularise(jnp.hstack([slopes, identity])))
+
+
+def _filled(factor: Array) -> Array:
+    """The factor with 1 for its null pivots."""
+    null = (pivots(factor) == 0).astype(factor.dtype)
+    return factor + (diagonal_matrix(null) if factor.ndim == 2 else null)
+
+
+def inverse_covariance(factor: Array) -> Array:
+    inverse = invert_lower(factor) if factor.ndim == 2 else 1 / factor
+    return inverse.T @ inverse if factor.ndim == 2 else covariance(inverse)

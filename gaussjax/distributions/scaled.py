@@ -1,0 +1,39 @@
+"""What the distributions with degrees of freedom and a scale matrix have in common."""
+
+import inspect
+from typing import Any, Self
+
+from jax import Array
+
+from gaussjax.core.faults import Fault, require
+from gaussjax.core.public import public_property
+from gaussjax.core.result import Result
+from gaussjax.core.shapes import BATCH_HINT, expect_shape
+from gaussjax.distributions import factors
+
+
+def require_df(df: Array, above: int) -> None:
+    expect_shape("df", df, (), because=BATCH_HINT)
+    require(df > above, Fault.DF_TOO_SMALL, above)
+
+
+class Scaled(Result):
+    """A distribution with ``df`` and ``scale``, which it holds as a factor."""
+
+    df: Array
+    _factor: Array
+
+    @public_property
+    def scale(self) -> Array:
+        """The scale matrix."""
+        return factors.covariance(self._factor)
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some parameters changed, checked as a new one is."""
+        return type(self)(**self._shown() | changes)
+
+    def _shown(self) -> dict[str, Any]:
+        names = inspect.signature(type(self)).parameters
+        if self._factor.ndim == self.df.ndim + 1:  # A diagonal scale may be too large to fill in.
+            return {n: self._factor**2 if n == "scale" else getattr(self, n) for n in names}
+        return {name: getattr(self, name) for name in names}

@@ -1,0 +1,123 @@
+"""Distributions over positive definite matrices, through Bartlett's triangular decomposition."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from gaussjax.core.arguments import Data, Parameter, draw_shape
+from gaussjax.core.faults import Fault, map_checked, require
+from gaussjax.core.linalg import LOG_2PI, checked_cholesky, solve_lower, whiten_rows
+from gaussjax.core.public import public, public_property
+from gaussjax.core.shapes import BATCH_HINT, expect_shape
+from gaussjax.core.special import stirling_error
+from gaussjax.distributions import factors
+from gaussjax.distributions.scaled import Scaled, require_df
+
+
+class _MatrixDistribution(Scaled):
+    def __init__(self, df: Any, scale: Any) -> None:
+        vars(self).update(vars(_build(type(self), df, scale)))
+
+    @public
+    def log_prob(self, x: Data) -> Array:
+        """The log density at ``x``, which is ``(..., d, d)`` and positive definite."""
+        d = len(self._factor)
+        expect_shape("x", x, (..., d, d))
+        values = map_checked(
+            lambda x: self._log_prob(checked_cholesky("x", x)), x.reshape(-1, d, d)
+        )
+        return values.reshape(x.shape[:-2])
+
+    @public
+    def sample(self, key: Array, shape: int | Sequence[int] = ()) -> Array:
+        """Draws, of shape ``(*shape, d, d)``. They are differentiable in both parameters."""
+        roots = self._sample_roots(key, draw_shape(shape))
+        return roots @ roots.mT
+
+    def _log_prob(self, factor: Array) -> Array:
+        """The log density at the matrix with this factor."""
+        d, ratio = len(factor), self._ratio(factor)
+        lag = jnp.arange(d, dtype=factor.dtype) / 2
+        shape, value = self.df / 2 - lag, factors.pivots(ratio) ** 2 / 2
+        # Gamma densities about their peaks, where terms of size df log df have cancelled exactly.
+        relative = value / shape
+        gammas = shape * (jnp.log(relative) - (relative - 1)) - stirling_error(shape)
+        gammas += (jnp.log(shape) - LOG_2PI) / 2 + lag * jnp.log(value)
+        normals = -(jnp.tril(ratio, -1) ** 2).sum() / 2 - d * (d - 1) / 4 * math.log(math.pi)
+        return gammas.sum() + normals - (d + 1) * factors.half_log_det(factor)
+
+    def _sample_roots(self, key: Array, shape: tuple[int, ...]) -> Array:
+        d, dtype, (first, second) = len(self._factor), self.df.dtype, jax.random.split(key)
+        halves = (self.df - jnp.arange(d, dtype=dtype)) / 2
+        chi = jnp.exp((jax.random.loggamma(first, halves, (*shape, d), dtype) + math.log(2)) / 2)
+        below = jnp.tril(jax.random.normal(second, (*shape, d, d), dtype), -1)
+        standard = below + chi[..., None] * jnp.eye(d, dtype=dtype)
+        return jnp.vectorize(self._root, signature="(d,d)->(d,d)")(standard)
+
+    def _ratio(self, factor: Array) -> Array:
+        """The triangle whose squares sum to the trace in the density."""
+        raise NotImplementedError
+
+    def _root(self, standard: Array) -> Array:
+        """A root of a draw, from the factor of a Wishart draw of unit scale."""
+        raise NotImplementedError
+
+
+class Wishart(_MatrixDistribution):
+    """The scatter matrix of ``df`` Gaussian rows with covariance ``scale``. Any ``df > d - 1``."""
+
+    __init__ = _MatrixDistribution.__init__
+
+    @public_property
+    def mean(self) -> Array:
+        """``df * scale``."""
+        return self.df * factors.covariance(self._factor)
+
+    @public_property
+    def mode(self) -> Array:
+        """``(df - d - 1) * scale``, if ``df >= d + 1``."""
+        least = len(self._factor) + 1
+        require(self.df >= least, Fault.DF_TOO_SMALL, least)
+        return (self.df - least) * factors.covariance(self._factor)
+
+    def _ratio(self, factor: Array) -> Array:
+        return solve_lower(self._factor, factor)
+
+    def _root(self, standard: Array) -> Array:
+        return jnp.tril(self._factor) @ standard
+
+
+class InverseWishart(_MatrixDistribution):
+    """The conjugate prior of a covariance matrix. Any ``df > d - 1``."""
+
+    __init__ = _MatrixDistribution.__init__
+
+    @public_property
+    def mean(self) -> Array:
+        """``scale / (df - d - 1)``, if ``df > d + 1``."""
+        require_df(self.df, above=len(self._factor) + 1)
+        return factors.covariance(self._factor) / (self.df - len(self._factor) - 1)
+
+    @public_property
+    def mode(self) -> Array:
+        """``scale / (df + d + 1)``."""
+        return factors.covariance(self._factor) / (self.df + len(self._factor) + 1)
+
+    def _ratio(self, factor: Array) -> Array:
+        return solve_lower(factor, jnp.tril(self._factor))
+
+    def _root(self, standard: Array) -> Array:
+        return whiten_rows(standard, jnp.tril(self._factor))
+
+
+@public
+def _build(kind: Any, df: Parameter, scale: Data) -> _MatrixDistribution:
+    d = len(jnp.atleast_1d(scale))
+    expect_shape("scale", scale, (d, d), (d,), (), because=BATCH_HINT)
+    require_df(df, above=d - 1)
+    factor = factors.of_covariance("scale", jnp.atleast_1d(scale))
+    return kind._assemble(df=df, _factor=factors.dense(factor))
