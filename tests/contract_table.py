@@ -152,3 +152,89 @@ def gp_posterior(unit, x, y, weights, x_new, lengthscale, noise):
 def fit_gp(unit, x, y, weights, x_new):
     fit = gj.fit_gp(unit * x, unit * y, weights=weights)
     return fit.log_evidence + log_unit(unit, weights), fit.predict(unit * x_new).mean / unit
+
+
+def with_gaps(x):
+    """NaN in place of some entries, chosen by value so that dropping rows changes nothing."""
+    return jnp.where((x > 1.2) & (x < 1.7), jnp.nan, x)
+
+
+@row
+def gaussian_other_forms(unit, mean, cov, x_new):
+    by_precision = gj.Gaussian.from_precision(unit * mean, cov / unit**2)
+    by_factor = gj.Gaussian.from_cholesky(unit * mean, unit * jnp.tril(cov))
+    return (
+        by_precision.whiten(unit * x_new),
+        by_factor.squared_mahalanobis(unit * x_new),
+        by_factor.precision * unit**2,
+        by_factor.entropy() - 2 * float(np.log(unit)),
+    )
+
+
+@row
+def gaussian_singular(unit, mean, x_new):
+    line = gj.Gaussian(unit * mean, unit**2 * jnp.outer(x_new[0], x_new[0]), allow_singular=True)
+    density = line.log_prob(unit * (mean + x_new[0] / 2)) + float(np.log(unit))
+    return density, line.condition(0, unit * mean[1]).mean / unit
+
+
+@row
+def gaussian_geometry(unit, mean, cov, noise):
+    centre, radii, axes = gaussian(unit, mean, cov).ellipse(1 - noise)
+    return centre / unit, radii / unit, axes
+
+
+@row
+def gaussian_gaps(unit, mean, cov, x_new):
+    rows = unit * jnp.where(np.eye(3, 2), jnp.nan, x_new)
+    means, variances = gaussian(unit, mean, cov).impute(rows)
+    density = gaussian(unit, mean, cov).marginal_log_prob(rows).sum() + 4 * float(np.log(unit))
+    return means / unit, variances / unit**2, density
+
+
+@row
+def divergences(unit, mean, cov, lengthscale):
+    p, q = gaussian(unit, mean, cov), gaussian(unit, lengthscale, lengthscale)
+    return gj.kl_divergence(p, q), gj.wasserstein_distance(p, q) / unit
+
+
+@row
+def heavy_tails(unit, noise, mean, cov, x_new):
+    df, log_unit = 20 * noise + 2, float(np.log(unit))
+    scatter = unit**2 * (x_new[:, :, None] * x_new[:, None]).sum(0)
+    return (
+        gj.StudentT(df, unit * mean, unit**2 * cov).log_prob(unit * x_new) + 2 * log_unit,
+        gj.Wishart(df, unit**2 * cov).log_prob(scatter) + 6 * log_unit,
+        gj.InverseWishart(df, unit**2 * cov).log_prob(scatter) + 6 * log_unit,
+    )
+
+
+@row
+def fit_gaussian(unit, x, weights, noise):
+    skewed = unit * jnp.cumsum(x, axis=1)
+    fits = [gj.fit_gaussian(skewed, weights=weights, shrinkage=s) for s in (noise, "ledoit-wolf")]
+    return [moments(unit, fit) for fit in fits]
+
+
+@row(rtol=1e-8, rtol32=3e-4)
+def fit_gaussian_em(unit, weights, x):
+    return moments(unit, gj.fit_gaussian_em(unit * with_gaps(x), weights=weights).gaussian)
+
+
+@row
+def conjugate_posteriors(unit, x, weights, mean, cov):
+    x, options = unit * x, {"weights": weights}
+    both = gj.NormalInverseWishart.weakly_informative(x, **options)
+    return (
+        moments(unit, gj.mean_posterior(gaussian(unit, mean, cov), x, unit**2 * cov, **options)),
+        gj.cov_posterior(gj.InverseWishart(3, unit**2 * cov), x, unit * mean, **options).mean
+        / unit**2,
+        moments(unit, both.update(x, **options).predictive()),
+        both.log_evidence(x, **options) + 2 * weights.sum() * float(np.log(unit)),
+    )
+
+
+@row(rtol=1e-8)
+def fuse_sensors(unit, y, x, weights):
+    fusion = gj.fuse_sensors(unit * y, x[:, 0] > 0, weights=weights, num_sensors=2)
+    return jnp.stack([fusion.estimate, fusion.mean, *fusion.interval(0.9)]) / unit

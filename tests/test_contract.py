@@ -40,6 +40,12 @@ def along(call, gradient):
     return ravel_pytree(gradient)[0] @ ravel_pytree(direction(call))[0]
 
 
+def difference(function, step):
+    """The slope at 0, from five points."""
+    near, far = (function(h) - function(-h) for h in (step / 2, step))
+    return (8 * near - far) / (6 * step)
+
+
 @functools.cache
 def compiled_gradient(name):
     (call,) = (call for call in TABLE if call.name == name)
@@ -61,7 +67,7 @@ def test_jit_and_vmap_match_plain_calls_and_a_fault_spoils_only_its_lane(call):
 @every_call
 def test_derivatives_match_finite_differences(call):
     step = call.rtol ** (1 / 2)
-    slope = (scalar(call, moved(call, step)) - scalar(call, moved(call, -step))) / (2 * step)
+    slope = difference(lambda step: scalar(call, moved(call, step)), step)
     gradient = compiled_gradient(call.name)
     assert_close(along(call, gradient(call.inputs())), slope, 100 * call.rtol, atol=1e-8)
 
@@ -73,8 +79,16 @@ def test_derivatives_match_finite_differences(call):
 
     forward_slope, curvature = jax.jit(jax.value_and_grad(forward))(0.0)
     assert_close(forward_slope, slope, 100 * call.rtol, atol=1e-8)
-    change = along(call, gradient(moved(call, step))) - along(call, gradient(moved(call, -step)))
-    assert_close(curvature, change / (2 * step), 300 * call.rtol, atol=1e-7)
+    change = difference(lambda step: along(call, gradient(moved(call, step))), step)
+    assert_close(curvature, change, 300 * call.rtol, atol=1e-7)
+
+
+@pytest.mark.parametrize("call", [c for c in TABLE if c.rtol <= 1e-9], ids=lambda call: call.name)
+def test_the_derivative_of_a_batch_is_that_of_each_lane(call):
+    lanes = [call.inputs(seed) for seed in (0, 1)]
+    batched = jax.vmap(functools.partial(scalar, call))
+    gradient = jax.jit(jax.grad(lambda inputs: jax.jit(batched)(inputs).sum()))(stack(*lanes))
+    assert_close(gradient, stack(*map(compiled_gradient(call.name), lanes)), atol=1e-12)
 
 
 @every_call

@@ -1,0 +1,199 @@
+"""Conjugate posteriors for the mean of a Gaussian, its covariance, and both.
+
+A row of weight w counts w times. Scatter is added in square-root form, so a prior that is far
+from the data does not round their spread away.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from gaussjax.core.arguments import Data, Parameter, Rows, Weights, draw_shape
+from gaussjax.core.faults import Fault, map_checked, require
+from gaussjax.core.linalg import LOG_2PI, checked_cholesky
+from gaussjax.core.moments import variance, weighted_mean
+from gaussjax.core.public import public
+from gaussjax.core.roots import add_scatter
+from gaussjax.core.shapes import BATCH_HINT, expect_shape
+from gaussjax.core.special import log_gamma_ratio
+from gaussjax.distributions import factors, linear_system
+from gaussjax.distributions.gaussian import Gaussian
+from gaussjax.distributions.scaled import Scaled, require_df
+from gaussjax.distributions.student_t import StudentT
+from gaussjax.distributions.wishart import InverseWishart
+
+
+def expect_columns(x: Array, d: int) -> None:
+    expect_shape("x", x, ("n", d), because=f"The prior has {d} coordinates.")
+
+
+@public
+def mean_posterior(
+    prior: Gaussian, x: Rows, cov: Parameter, *, weights: Weights = None
+) -> Gaussian:
+    """The posterior of the mean of the rows, whose covariance ``cov`` is known."""
+    d = len(prior.mean)
+    expect_columns(x, d)
+    _, cov = factors.broadcast("mean", prior.mean, "cov", cov)
+    factor = factors.of_covariance("cov", cov)
+    # The sample mean is one reading with noise cov / N. Whitened, that noise is 1 / N.
+    matrix = factors.whiten(factor, jnp.eye(d, dtype=x.dtype)).T
+    reading = factors.whiten(factor, weighted_mean(x, weights) - prior.mean)
+    shift, root = linear_system.update(
+        jnp.zeros_like(reading),
+        prior._factor,
+        reading,
+        matrix,
+        jnp.full(d, weights.sum()),
+        jnp.ones_like(reading),
+    )
+    return prior._with(mean=prior.mean + shift, _factor=root)
+
+
+@public
+def cov_posterior(
+    prior: InverseWishart, x: Rows, mean: Parameter, *, weights: Weights = None
+) -> InverseWishart:
+    """The posterior of the covariance of the rows, whose ``mean`` is known."""
+    d = len(prior._factor)
+    expect_columns(x, d)
+    expect_shape("mean", mean, (d,), (), because=f"The prior has {d} coordinates.")
+    factor = add_scatter(prior._factor, x - mean, weights)
+    return prior._with(df=prior.df + weights.sum(), _factor=factor)
+
+
+class NormalInverseWishart(Scaled):
+    """The conjugate prior of a Gaussian's mean and covariance together.
+
+    The covariance is ``InverseWishart(df, scale)``, and given it the mean is Gaussian about ``loc``
+    with that covariance over ``count``.
+
+    >>> x = np.array([[1.0, 2.0], [2.0, 1.0], [4.0, 5.0]])
+    >>> posterior = gj.NormalInverseWishart.weakly_informative(x).update(x)
+    >>> print(posterior.predictive().df)
+    6.0
+    """
+
+    loc: Array
+    count: Array
+
+    def __init__(self, loc: Any, count: Any, df: Any, scale: Any) -> None:
+        vars(self).update(vars(_build(loc, count, df, scale)))
+
+    @staticmethod
+    @public
+    def weakly_informative(x: Rows, *, weights: Weights = None) -> "NormalInverseWishart":
+        """A prior in the units of ``x``, worth a hundredth of a row for the mean.
+
+        It has ``df = d + 2``, the least whole number at which the covariance has a mean. That mean
+        is the diagonal matrix of the columns' variances.
+        """
+        require((weights > 0).any(), Fault.NO_ROWS)
+        variances = variance(x, weights)
+        require(variances > 0, Fault.CONSTANT_COLUMN, jnp.argmin(variances))
+        return NormalInverseWishart._assemble(
+            loc=weighted_mean(x, weights),
+            count=jnp.asarray(0.01, x.dtype),
+            df=jnp.asarray(x.shape[1] + 2, x.dtype),
+            _factor=jnp.sqrt(variances),
+        )
+
+    @public
+    def update(self, x: Rows, *, weights: Weights = None) -> "NormalInverseWishart":
+        """The posterior after these rows. Updating in batches equals updating at once."""
+        return self._update(x, weights)
+
+    @public
+    def log_evidence(self, x: Rows, *, weights: Weights = None) -> Array:
+        """The log density of all the rows together, with mean and covariance integrated out."""
+        after, n, d = self._update(x, weights), weights.sum(), len(self.loc)
+        shapes = (self.df - jnp.arange(d, dtype=x.dtype)) / 2
+        gammas = log_gamma_ratio(shapes, n / 2) + n / 2 * jnp.log(shapes / math.pi)
+        growth = jnp.log(factors.pivots(after._factor) / factors.pivots(self._factor)).sum()
+        volume = self.df * growth + n * factors.half_log_det(after._factor)
+        return gammas.sum() - volume - d / 2 * jnp.log1p(n / self.count)
+
+    @public
+    def predictive(self) -> StudentT:
+        """The distribution of a new row."""
+        return self._student_t(1 + 1 / self.count)
+
+    @public
+    def mean_marginal(self) -> StudentT:
+        """The distribution of the mean."""
+        return self._student_t(1 / self.count)
+
+    @public
+    def cov_marginal(self) -> InverseWishart:
+        """The distribution of the covariance."""
+        return self._cov_marginal()
+
+    @public
+    def mode(self) -> Gaussian:
+        """The Gaussian with the most probable pair of mean and covariance."""
+        return Gaussian._from_factor(self.loc, self._factor / jnp.sqrt(self.df + len(self.loc) + 2))
+
+    @public
+    def log_prob(self, mean: Data, cov: Data) -> Array:
+        """The joint log density of means ``(..., d)`` and covariances ``(..., d, d)``."""
+        d = len(self.loc)
+        expect_shape("mean", mean, (..., d))
+        expect_shape("cov", cov, (*mean.shape, d))
+
+        def one(mean: Array, cov: Array) -> Array:
+            factor = checked_cholesky("cov", cov)
+            squared = self.count * factors.squared_distance(factor, self.loc, mean)
+            normal = -(squared + d * (LOG_2PI - jnp.log(self.count))) / 2
+            return normal - factors.half_log_det(factor) + self._cov_marginal()._log_prob(factor)
+
+        return map_checked(one, mean.reshape(-1, d), cov.reshape(-1, d, d)).reshape(mean.shape[:-1])
+
+    @public
+    def sample(self, key: Array, shape: int | Sequence[int] = ()) -> tuple[Array, Array]:
+        """Draws of ``(mean, cov)``, each with the leading axes ``shape``."""
+        first, second = jax.random.split(key)
+        roots = self._cov_marginal()._sample_roots(first, draw_shape(shape))
+        white = jax.random.normal(second, roots.shape[:-1], roots.dtype)
+        return self.loc + jnp.matvec(roots, white) / jnp.sqrt(self.count), roots @ roots.mT
+
+    def _locate(self, x: Array, weights: Array) -> tuple[Array, Array, Array]:
+        """The posterior's ``loc``, and the rows and weights whose scatter its scale gains."""
+        expect_columns(x, len(self.loc))
+        n, mean = weights.sum(), weighted_mean(x, weights)
+        gap, pull = mean - self.loc, self.count / (self.count + n)
+        rows, counts = jnp.vstack([x - mean, gap]), jnp.append(weights, n * pull)
+        # From the nearer end, so that the distance to the other does not round the result.
+        return jnp.where(pull < 1 / 2, mean - pull * gap, self.loc + (1 - pull) * gap), rows, counts
+
+    def _update(self, x: Array, weights: Array) -> "NormalInverseWishart":
+        n, (loc, rows, counts) = weights.sum(), self._locate(x, weights)
+        factor = add_scatter(factors.dense(self._factor), rows, counts)
+        return self._with(loc=loc, count=self.count + n, df=self.df + n, _factor=factor)
+
+    def _columnwise_mode(self, x: Array, weights: Array) -> tuple[Array, Array]:
+        """The MAP means and variances, when each column has its marginal of this prior."""
+        loc, rows, counts = self._locate(x, weights)
+        df = self.df - (len(loc) - 1) + weights.sum()
+        return loc, (factors.variances(self._factor) + counts @ rows**2) / (df + 3)
+
+    def _student_t(self, inflation: Array) -> StudentT:
+        df = self.df - (len(self.loc) - 1)
+        factor = self._factor * jnp.sqrt(inflation / df)
+        return StudentT._assemble(df=df, loc=self.loc, _factor=factor)
+
+    def _cov_marginal(self) -> InverseWishart:
+        return InverseWishart._assemble(df=self.df, _factor=factors.dense(self._factor))
+
+
+@public
+def _build(loc: Data, count: Parameter, df: Parameter, scale: Data) -> NormalInverseWishart:
+    loc, scale = factors.broadcast("loc", loc, "scale", scale)
+    expect_shape("count", count, (), because=BATCH_HINT)
+    require(count > 0, Fault.NOT_POSITIVE, "count")
+    require_df(df, above=len(loc) - 1)
+    factor = factors.of_covariance("scale", scale)
+    return NormalInverseWishart._assemble(loc=loc, count=count, df=df, _factor=factor)

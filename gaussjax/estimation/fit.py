@@ -1,0 +1,91 @@
+"""One Gaussian from complete rows."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from gaussjax.core.arguments import NumberOrName, Rows, Weights, check_choice
+from gaussjax.core.faults import Fault, require
+from gaussjax.core.linalg import cholesky, is_definite
+from gaussjax.core.moments import scatter, variance, weighted_mean
+from gaussjax.core.public import public
+from gaussjax.core.shapes import expect_shape
+from gaussjax.distributions import factors
+from gaussjax.distributions.gaussian import Gaussian
+from gaussjax.estimation import shrinkage as shrinking
+from gaussjax.estimation.conjugate import NormalInverseWishart
+
+
+@public
+def fit_gaussian(
+    x: Rows,
+    *,
+    weights: Weights = None,
+    structure: str = "full",
+    shrinkage: NumberOrName = 0.0,
+    target: str = "diagonal",
+    prior: NormalInverseWishart | None = None,
+    unbiased: bool = False,
+    allow_singular: bool = False,
+) -> Gaussian:
+    """Fit a Gaussian by maximum likelihood, or by MAP if there is a prior.
+
+    Args:
+        x: The rows, ``(n, d)`` or ``(n,)``.
+        weights: How many times each row counts.
+        structure: ``"full"``, or ``"diagonal"`` or ``"spherical"``, which cost O(nd).
+        shrinkage: The share of the way to move the covariance to ``target``: a number from 0 to
+            1, or ``"ledoit-wolf"`` or ``"oas"`` to choose it from the data.
+        target: ``"diagonal"``, the covariance's own, with which units do not matter; or
+            ``"identity"``, scaled to the mean variance, which gives scikit-learn's numbers.
+        prior: Without full structure, each column gets its one-dimensional marginal of this.
+        unbiased: Whether to divide the scatter by N - 1, not N.
+        allow_singular: Whether a singular covariance is an answer, not an error.
+
+    >>> gj.fit_gaussian([[0.0, 1.0], [2.0, 1.0], [1.0, 4.0]], structure="diagonal")
+    Gaussian(mean=[1, 2], cov=[0.666667, 2])
+    """
+    check_choice("structure", structure, ("full", "diagonal", "spherical"))
+    check_choice("target", target, shrinking.TARGETS)
+    if prior is not None and unbiased:
+        raise ValueError("`unbiased` is for maximum likelihood, and cannot go with a `prior`.")
+    if isinstance(shrinkage, str):
+        check_choice("shrinkage", shrinkage, shrinking.RULES)
+        shrinkage = shrinking.choose_intensity(shrinkage, x, weights, target)
+    else:
+        expect_shape("shrinkage", shrinkage, ())
+        require((shrinkage >= 0) & (shrinkage <= 1), Fault.NOT_A_PROBABILITY, "shrinkage")
+
+    rows = (weights > 0).sum()
+    if prior is None:
+        n, mean = weights.sum(), weighted_mean(x, weights)
+        require(rows > 0, Fault.NO_ROWS)
+        require(n > unbiased, Fault.TOO_FEW_ROWS, 2)
+        cov = scatter(x, weights, mean) / n if structure == "full" else variance(x, weights)
+        cov *= n / (n - 1) if unbiased else 1
+    elif structure == "full":
+        posterior = prior._update(x, weights)
+        mean, cov = posterior.loc, factors.covariance(posterior._factor)
+        cov /= posterior.df + len(mean) + 2
+    else:
+        mean, cov = prior._columnwise_mode(x, weights)
+    cov = jnp.full_like(cov, cov.mean()) if structure == "spherical" else cov
+    cov = shrinking.shrink(cov, shrinkage, target)
+
+    if allow_singular:
+        return Gaussian._from_factor(mean, factors.of_covariance("cov", cov, True), True)
+    if prior is None:
+        needed = jnp.where((structure == "full") & (shrinkage == 0), len(mean) + 1, 2)
+        require(rows >= needed, Fault.TOO_FEW_ROWS, needed)
+    return Gaussian._from_factor(mean, factor_of_estimate(cov))
+
+
+def factor_of_estimate(cov: Array) -> Array:
+    """The factor of an estimated matrix or vector of variances. Faults speak of the columns."""
+    variances = factors.pivots(cov)
+    require(variances < jnp.inf, Fault.OVERFLOW, "x")
+    require(variances > 0, Fault.CONSTANT_COLUMN, jnp.argmin(variances))
+    if cov.ndim == 1:
+        return jnp.sqrt(cov)
+    factor = cholesky(cov)
+    require(is_definite(cov, factor), Fault.DEPENDENT_COLUMNS)
+    return factor

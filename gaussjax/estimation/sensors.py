@@ -1,0 +1,165 @@
+"""One quantity, read by sensors whose precisions are unknown."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from gaussjax.core.arguments import Data, Labels, Parameter, Rows, Weights, check_mass
+from gaussjax.core.faults import Fault, require
+from gaussjax.core.labels import count_labels, memberships
+from gaussjax.core.moments import variance, weighted_mean
+from gaussjax.core.public import public, public_property
+from gaussjax.core.result import Fitted
+from gaussjax.core.shapes import expect_shape
+from gaussjax.optim.fixed_point import iterate
+from gaussjax.optim.implicit import at_minimum
+
+_MAX_STEPS = 10_000
+# Panels of the quadrature end at these many standard errors from each peak and each sensor.
+_EDGES = np.sinh(np.linspace(-24, 24, 97))
+_NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(8)
+
+
+class SensorFusion(Fitted):
+    """The estimate of the quantity, and its exact posterior, which may have several modes.
+
+    The prior is flat on the quantity, and ``1 / precision`` on each precision.
+
+    Attributes:
+        estimate: The maximum likelihood estimate, which is the highest mode.
+        precisions: Each sensor's precision there. It is 0 for a sensor with no readings.
+        converged: Whether the search for the modes had stopped moving.
+        steps: How many iterations it took.
+    """
+
+    estimate: Array
+    precisions: Array
+    converged: Array
+    steps: Array
+    # From here on, positions are in standard errors from the estimate.
+    _error: Array
+    _counts: Array
+    _offsets: Array
+    _variances: Array
+    _edges: Array
+
+    @public
+    def log_prob(self, x: Data) -> Array:
+        """The log posterior density at each entry of ``x``."""
+        normaliser = self._integrate(self._edges[:-1], self._edges[1:]).sum() * self._error
+        return self._log_height((x - self.estimate) / self._error) - jnp.log(normaliser)
+
+    @public_property
+    def mean(self) -> Array:
+        """The posterior mean, which needs more than two readings."""
+        require(self._counts.sum() > 2, Fault.TOO_FEW_READINGS)
+        mass, moment = (self._integrate(self._edges[:-1], self._edges[1:], k).sum() for k in (0, 1))
+        return self.estimate + self._error * moment / mass
+
+    @public
+    def interval(self, mass: Parameter = 0.95) -> tuple[Array, Array]:
+        """The central ``(lower, upper)`` that holds the quantity with probability ``mass``."""
+        check_mass(mass)
+        masses = self._integrate(self._edges[:-1], self._edges[1:])
+        below = jnp.cumsum(masses) - masses
+        wanted = masses.sum() * jnp.stack([1 - mass, 1 + mass]) / 2
+        panel = jnp.searchsorted(below, wanted, side="right") - 1
+        left, right = self._edges[panel], self._edges[panel + 1]
+
+        def newton(_: int, at: Array) -> Array:
+            excess = below[panel] + self._integrate(left, at) - wanted
+            step = excess / jnp.exp(self._log_height(at))
+            # Clipped to the panel, but with the step's derivative even at an edge.
+            return at - step + jax.lax.stop_gradient(jnp.clip(at - step, left, right) - at + step)
+
+        lower, upper = self.estimate + self._error * jax.lax.fori_loop(
+            0, 8, newton, (left + right) / 2
+        )
+        return lower, upper
+
+    def _log_height(self, at: Array) -> Array:
+        """The log density, less that at the estimate."""
+        at = at[..., None]
+        growth = at * (at - 2 * self._offsets) / (self._variances + self._offsets**2)
+        direct = (self._variances + (at - self._offsets) ** 2) / (
+            self._variances + self._offsets**2
+        )
+        near = jnp.abs(growth) < 1 / 2  # Each form cancels where the other does not.
+        logs = jnp.where(near, jnp.log1p(jnp.where(near, growth, 0)), jnp.log(direct))
+        return -logs @ self._counts / 2
+
+    def _integrate(self, left: Array, right: Array, power: int = 0) -> Array:
+        """The integral of the height times a power of the position, over each panel."""
+        half = (right - left) / 2
+        at = (left + half)[:, None] + half[:, None] * _NODES.astype(half.dtype)
+        return at**power * jnp.exp(self._log_height(at)) @ _NODE_WEIGHTS.astype(half.dtype) * half
+
+
+def fuse_sensors(
+    readings: Any, sensors: Any, *, weights: Any = None, num_sensors: int | None = None
+) -> SensorFusion:
+    """Estimate one number from the readings of sensors that differ in their unknown precision.
+
+    Args:
+        readings: ``(n,)``. Each sensor that has any needs two that differ.
+        sensors: ``(n,)``, the number of the sensor behind each reading, from 0.
+        weights: How many times each reading counts.
+        num_sensors: Needed only when ``sensors`` is traced.
+
+    >>> fusion = gj.fuse_sensors([1.1, 1.9, 2.9, 4.1], [0, 0, 1, 1])
+    >>> print(f"{fusion.estimate:.3f} {fusion.mean:.3f}")
+    1.579 2.300
+    """
+    count = count_labels("sensors", sensors, weights) if num_sensors is None else num_sensors
+    return _fuse(readings, sensors, count, weights)
+
+
+@public
+def _fuse(readings: Rows, sensors: Labels, count: int, weights: Weights = None) -> SensorFusion:
+    expect_shape("readings", readings, ("n", 1), because="All the sensors read one number.")
+    require((weights > 0).any(), Fault.NO_ROWS)
+    members = memberships("sensors", sensors, weights, count)
+    counts, values = members.sum(1), readings[:, 0]
+    present = counts > 0
+    means = jax.vmap(weighted_mean, (None, 0))(values, members)
+    variances = jax.vmap(variance, (None, 0))(values, members)
+    require(
+        ~present | (variances > 0), Fault.CONSTANT_SENSOR, jnp.argmax(present & (variances == 0))
+    )
+    means = jnp.where(present, means, means[jnp.argmax(present)])
+    variances = jnp.where(present, variances, variances.max())
+
+    def precisions_at(at: Array) -> Array:
+        return 1 / (variances + (means - at) ** 2)
+
+    def loss(at: Array) -> Array:
+        return counts @ jnp.log1p((means - at) ** 2 / variances) / (2 * counts.sum())
+
+    def reweigh(at: Array) -> tuple[Array, Array]:
+        information = counts * precisions_at(at)
+        moved = at + information @ (means - at) / information.sum()
+        return jax.lax.stop_gradient((moved, jnp.abs(moved - at)[0] * jnp.sqrt(information.sum())))
+
+    starts = jax.lax.stop_gradient(jnp.append(means, weighted_mean(means, counts)))
+    peaks = jax.vmap(lambda start: iterate(reweigh, start, _MAX_STEPS))(starts[:, None])
+    best = jax.tree.map(lambda part: part[jnp.argmin(jax.vmap(loss)(peaks.params))], peaks)
+    (estimate,) = at_minimum(loss, best.params)
+
+    centres = jnp.concatenate([means, peaks.params[:, 0]])
+    widths = jax.lax.rsqrt(jax.vmap(precisions_at)(centres) @ counts)
+    error = jax.lax.rsqrt(precisions_at(estimate) @ counts)
+    edges = ((centres - estimate)[:, None] + widths[:, None] * _EDGES.astype(widths.dtype)) / error
+    return SensorFusion(
+        estimate,
+        jnp.where(present, precisions_at(estimate), 0),
+        best.converged,
+        best.steps,
+        error,
+        counts,
+        (means - estimate) / error,
+        variances / error**2,
+        jnp.sort(jax.lax.stop_gradient(edges).ravel()),
+    )

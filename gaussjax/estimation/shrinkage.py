@@ -1,0 +1,39 @@
+"""Shrinking a covariance towards a simple target, and choosing by how much."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from gaussjax.core.moments import scatter, variance, weighted_mean
+
+RULES = ("ledoit-wolf", "oas")
+TARGETS = ("diagonal", "identity")
+
+
+def shrink(cov: Array, intensity: Array, target: str) -> Array:
+    """Move a matrix, or a vector of variances, that share of the way to ``target``."""
+    variances = jnp.diag(cov) if cov.ndim == 2 else cov
+    goal = variances if target == "diagonal" else jnp.full_like(variances, variances.mean())
+    return (1 - intensity) * cov + intensity * (jnp.diag(goal) if cov.ndim == 2 else goal)
+
+
+def choose_intensity(rule: str, x: Array, weights: Array, target: str) -> Array:
+    """The intensity of Ledoit and Wolf (2004), or the oracle approximation of Chen et al. (2010).
+
+    For the diagonal target it is found on standardised columns, so units do not matter.
+    """
+    n, d = weights.sum(), x.shape[1]
+    variances = variance(x, weights)
+    # Either way the mean variance becomes 1, which keeps fourth powers in range.
+    unit = variances if target == "diagonal" else variances.mean()
+    z = (x - weighted_mean(x, weights)) / jnp.sqrt(jnp.where(unit > 0, unit, 1))
+    if len(z) < d:
+        energy = weights @ (z @ z.T / n) ** 2 @ weights
+    else:
+        energy = ((scatter(z, weights, 0) / n) ** 2).sum()
+    distance = energy - d  # the squared distance of z's covariance from the identity
+    if rule == "oas":
+        error = (energy + d**2) / (n + 1)
+    else:
+        error = (weights @ (z**2).sum(1) ** 2 / n - energy) / n
+    partial = error < distance
+    return jnp.where(partial, jnp.maximum(error, 0) / jnp.where(partial, distance, 1), 1)
