@@ -2,6 +2,7 @@
 
 import dataclasses
 import statistics
+import sys
 import time
 from collections.abc import Callable
 
@@ -38,6 +39,8 @@ class Job:
 def compiled(name, function, *args):
     """A contender that is a JAX function, with its arguments already on the device."""
     args, function = jax.device_put(args), jax.jit(function)
+    jax.eval_shape(lambda: function(*args))  # Imports happen here, and are not timed.
+    jax.clear_caches()
 
     def scratch():
         return function.lower(*args).compile().memory_analysis().temp_size_in_bytes
@@ -76,7 +79,7 @@ def measure(job, rounds):
         try:
             contenders.append(make())
         except ModuleNotFoundError as error:
-            print(f"| {job.title} | {error.name} is not installed | | | | |")
+            print(f"{error.name} is not installed", file=sys.stderr)
     firsts, answers = zip(*map(_timed, contenders), strict=True)
     samples = [[first] if job.once else [] for first in firsts]
     for _ in range(0 if job.once else rounds):

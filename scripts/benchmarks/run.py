@@ -4,8 +4,10 @@ The peers come with the `benchmarks` extra. Run this while the machine is otherw
 """
 
 import argparse
+import itertools
 import re
 
+import gaussian_jobs
 import gp_jobs
 import jax
 from harness import measure
@@ -15,6 +17,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="run the jobs whose title matches")
     parser.add_argument("--rounds", type=int, default=5, help="turns that each library gets")
+    parser.add_argument("--dtype", default="float32", help="of densities and batched operations")
     options = parser.parse_args()
 
     jax.config.update("jax_enable_x64", True)
@@ -22,7 +25,7 @@ def main():
     print(f"JAX {jax.__version__} on {jax.devices()[0].device_kind}\n")
     print("| Job | Library | Median, ms | First call, s | Scratch, MB | Ratio |")
     print("|---|---|--:|--:|--:|--:|")
-    for job in gp_jobs.jobs(gpu):
+    for job in itertools.chain(gp_jobs.jobs(gpu), gaussian_jobs.jobs(gpu, options.dtype)):
         if re.search(options.pattern, job.title):
             jax.clear_caches()
             measure(job, options.rounds)
