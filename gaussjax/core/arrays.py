@@ -84,6 +84,8 @@ def refuse_lossy_narrowing(name: str, rows: Any, weights: Any) -> None:
 def _is_lossy(rows: np.ndarray, exact: bool = False) -> bool:
     with np.errstate(all="ignore"):
         rows = rows.astype(float, copy=False)
+        if exact:  # Gaps must not hide the rest of their column.
+            rows = np.where(np.isnan(rows), np.fmax.reduce(rows), rows)
         error = rows.astype(np.float32) - rows
         if not exact:
             return not (np.abs(error).max(0) <= 1e-5 * np.ptp(rows, axis=0)).all()

@@ -140,9 +140,9 @@ class _Call:
                         operands[name] = operands[name].astype(dtype, copy=False)
         # A plain call is on one model, where writing out would only lengthen the compilation.
         written_out = self.written_out and _is_traced(operands)
-        return self.compiled(
-            _Setting(tuple(options), dtype, _columns(given), written_out), operands
-        )
+        columns = _columns(given)
+        setting = _Setting(tuple(options), dtype, columns if self.training else None, written_out)
+        return self.compiled(setting, operands)
 
     def _precision(self, given: dict[str, Any], operands: dict[str, Any]) -> np.dtype:
         """That of a fitted value's rows; else of the data; else of the values at hand."""
@@ -203,13 +203,11 @@ def _hashable(option: Any) -> Any:
 
 
 def _columns(given: dict[str, Any]) -> tuple[str, ...] | None:
-    """The column names of ``x``, which must be those that a fitted value was given."""
-    fitted = getattr(given.get("self"), "columns", None)
-    if not hasattr(given.get("x"), "columns"):
-        return fitted
-    columns = tuple(map(str, given["x"].columns))
-    if fitted not in (None, columns):
-        raise ValueError(
-            f"`x` has the columns {columns}, but the model was fitted on {fitted}, in that order."
-        )
-    return columns
+    """The column names of ``x`` and of the results beside it, which must all agree."""
+    named = [value.columns for value in given.values() if isinstance(value, Result)]
+    if hasattr(given.get("x"), "columns"):
+        named.append(tuple(map(str, given["x"].columns)))
+    fitted, *others = dict.fromkeys(filter(None, named)) or [None]
+    if others:
+        raise ValueError(f"The columns are {others[0]}, but the model was fitted on {fitted}.")
+    return fitted

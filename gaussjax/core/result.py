@@ -11,26 +11,27 @@ from gaussjax.core.pytree import Pytree, static
 
 
 class Result(Pytree):
-    """A value that carries a status."""
+    """A value that carries a status.
+
+    Attributes:
+        columns: The column names of the DataFrame that it was fitted on, if any.
+    """
 
     # A float, in the value's precision: an integer leaf would keep the value out of ``grad``.
     _status: Array = dataclasses.field(default=0.0, kw_only=True)  # type: ignore[assignment]
+    columns: tuple[str, ...] | None = static(default=None, kw_only=True)
 
     @property
     def status(self) -> Array:
         """0, or a fault that :func:`gaussjax.explain` puts into words."""
         return jnp.asarray(self._status).astype(jnp.int32)
 
+    def _shown(self) -> dict[str, Any]:
+        return {name: value for name, value in super()._shown().items() if value is not None}
+
 
 class Fitted(Result):
-    """A result that was fitted to rows. It answers queries in the precision of those rows."""
-
-    columns: tuple[str, ...] | None = static(default=None, kw_only=True)
-
-    def _shown(self) -> dict[str, Any]:
-        shown = super()._shown()
-        columns = shown.pop("columns")
-        return shown if columns is None else shown | {"columns": columns}
+    """A result that answers queries in the precision of the rows that it was fitted to."""
 
 
 def is_result(value: Any) -> bool:
@@ -54,7 +55,7 @@ def mark(tree: Any, status: Array, dtype: Any, columns: tuple[str, ...] | None) 
         if is_result(node):
             public = [name for name in node._dynamic if not name.startswith("_")]
             fields = {name: mark(vars(node)[name], status, dtype, columns) for name in public}
-            if isinstance(node, Fitted) and columns is not None:
+            if columns is not None:
                 fields["columns"] = columns
             return node._with(**fields, _status=status.astype(dtype))
         node = jnp.asarray(node)

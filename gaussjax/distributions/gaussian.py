@@ -81,7 +81,7 @@ class Gaussian(Result):
         """A copy with a new ``mean``, ``cov`` or ``allow_singular``, checked as a new one is."""
         if set(changes) == {"mean"}:
             return self._moved_to(changes["mean"])
-        return Gaussian(**self._shown() | changes)
+        return Gaussian(**self._shown() | changes)._with(columns=self.columns)
 
     def _shown(self) -> dict[str, Any]:
         singular = {"allow_singular": True} if self.allow_singular else {}
@@ -115,7 +115,7 @@ class Gaussian(Result):
     @public
     def dense(self) -> "Gaussian":
         """The same distribution in the full form that ``affine`` and ``observe`` return."""
-        return self._with(_factor=factors.dense(self._factor))
+        return self._from_factor(self.mean, factors.dense(self._factor), self.allow_singular)
 
     @public_entrywise
     def log_prob(self, x: Unchecked) -> Array:
@@ -196,7 +196,7 @@ class Gaussian(Result):
         matrix = linear_system.check_system(len(self.mean), matrix, noise, offset)
         mean = matrix @ self.mean + (0 if offset is None else offset)
         factor = linear_system.push_forward(self._factor, matrix, noise, self.allow_singular)
-        return self._with(mean=mean, _factor=factor)
+        return self._from_factor(mean, factor, self.allow_singular)
 
     @public_entrywise
     def observe(
@@ -221,7 +221,7 @@ class Gaussian(Result):
         matrix = linear_system.check_system(len(self.mean), matrix, noise, offset)
         readings = linear_system.check_readings(y, matrix, offset, weights)
         mean, factor = linear_system.update(self.mean, self._factor, *readings, noise)
-        return self._with(mean=mean, _factor=factor)
+        return self._from_factor(mean, factor, self.allow_singular)
 
     @public
     def _moved_to(self, mean: Data) -> "Gaussian":
@@ -232,7 +232,7 @@ class Gaussian(Result):
     def _marginal(self, index: Integers) -> "Gaussian":
         index, _ = conditioning.positions(index, len(self.mean))
         factor = conditioning.select(self._factor, index, self.allow_singular)
-        return self._with(mean=take(self.mean, index), _factor=factor)
+        return self._from_factor(take(self.mean, index), factor, self.allow_singular)
 
     @public_entrywise
     def _condition(self, index: Integers, values: Data) -> "Gaussian":
@@ -242,7 +242,7 @@ class Gaussian(Result):
         mean, factor = conditioning.condition(
             self.mean, self._factor, index, rest, values, self.allow_singular
         )
-        return self._with(mean=mean, _factor=factor)
+        return self._from_factor(mean, factor, self.allow_singular)
 
     def _points(self, x: Array) -> Array:
         """``x`` as points, at which this distribution must have a density."""

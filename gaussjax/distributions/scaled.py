@@ -30,7 +30,7 @@ class Scaled(Result):
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some parameters changed, checked as a new one is."""
-        return type(self)(**self._shown() | changes)
+        return type(self)(**self._shown() | changes)._with(columns=self.columns)
 
     def _shown(self) -> dict[str, Any]:
         names = inspect.signature(type(self)).parameters

@@ -135,7 +135,8 @@ class NormalInverseWishart(Scaled):
     @public
     def mode(self) -> Gaussian:
         """The Gaussian with the most probable pair of mean and covariance."""
-        return Gaussian._from_factor(self.loc, self._factor / jnp.sqrt(self.df + len(self.loc) + 2))
+        factor = self._factor / jnp.sqrt(self.df + len(self.loc) + 2)
+        return Gaussian._from_factor(self.loc, factor)._with(columns=self.columns)
 
     @public
     def log_prob(self, mean: Data, cov: Data) -> Array:
@@ -183,7 +184,7 @@ class NormalInverseWishart(Scaled):
     def _student_t(self, inflation: Array) -> StudentT:
         df = self.df - (len(self.loc) - 1)
         factor = self._factor * jnp.sqrt(inflation / df)
-        return StudentT._assemble(df=df, loc=self.loc, _factor=factor)
+        return StudentT._assemble(df=df, loc=self.loc, _factor=factor, columns=self.columns)
 
     def _cov_marginal(self) -> InverseWishart:
         return InverseWishart._assemble(df=self.df, _factor=factors.dense(self._factor))

@@ -16,7 +16,7 @@ class System(NamedTuple):
 
     tiles: Array
     residual: Array
-    count: Array  # of the rows in use
+    rows: Array  # how many are in use
 
 
 def rounding_level(count: Array) -> Array:
@@ -36,9 +36,9 @@ def factorise(grid: Grid, system: System) -> tuple[Array, Array, Array]:
 
 
 def _value(grid: Grid, system: System, whitened: Array, pivots: Array) -> Array:
-    resolved = pivots**2 > rounding_level(system.count) * grid.diagonal(system.tiles)
+    resolved = pivots**2 > rounding_level(system.rows) * grid.diagonal(system.tiles)
     pivots *= jnp.where(resolved, 1, jnp.nan)
-    return -(whitened**2 / 2 + jnp.log(pivots)).sum() - system.count * LOG_2PI / 2
+    return -(whitened**2 / 2 + jnp.log(pivots)).sum() - system.rows * LOG_2PI / 2
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))

@@ -194,6 +194,7 @@ def test_axes_and_ellipses(d, mass, rng):
         (lambda: gj.Gaussian([0, 0], 1).log_prob([1, np.nan]), "marginal_log_prob"),
         (lambda: gj.Gaussian([0, 0], 1).impute([1, np.inf]), "`x` holds infinity"),
         (lambda: gj.Gaussian(1.7e9, 100).log_prob(np.float32(1.7e9)), "Subtract an offset.*x64"),
+        (lambda: gj.Gaussian([1.7e9, 0], 1).condition(0, np.float32(1.7e9)), "Subtract an offset"),
         (lambda: gj.kl_divergence(gj.Gaussian(0, 1), np.eye(2)), "`q` must be a Gaussian"),
         (lambda: gj.kl_divergence(gj.Gaussian(0, 1), gj.Gaussian([0, 0], 1)), "same dimension"),
     ],

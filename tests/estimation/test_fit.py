@@ -1,5 +1,6 @@
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 from oracles import assert_close, random_cov
 from sklearn import covariance
@@ -67,6 +68,22 @@ def test_map_fits(x):
     diagonal = gj.fit_gaussian(x, prior=prior, structure="diagonal")
     column = gj.NormalInverseWishart(1, 2.0, 4.0, 2.5).update(x[:, 1]).mode()
     assert_close(diagonal.marginal(1).dense(), column)
+
+
+def test_fits_on_a_frame_refuse_reordered_columns(x):
+    frame = pd.DataFrame(x, columns=["a", "b", "c"])
+    prior, fit = gj.NormalInverseWishart.weakly_informative(frame), gj.fit_gaussian(frame)
+    for call in (
+        fit.log_prob,
+        gj.fit_gaussian_em(frame).gaussian.impute,
+        prior.update,
+        prior.update(x).predictive().log_prob,
+        lambda other: gj.kl_divergence(fit, gj.fit_gaussian(other)),
+    ):
+        call(frame)
+        with pytest.raises(ValueError, match=r"fitted on \('a', 'b', 'c'\)"):
+            call(frame[["b", "a", "c"]])
+    assert fit.marginal([1]).log_prob(frame[["b"]]).shape == (30,)
 
 
 def test_a_singular_fit_on_request(x):

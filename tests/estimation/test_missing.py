@@ -32,6 +32,13 @@ def test_a_monotone_pattern_gives_the_regression_estimate(n, rng):
     assert_close(fit.gaussian.condition(0, 1e6), given, 1e-8)
 
 
+def test_gaps_do_not_hide_timestamps_from_the_narrowing_check(rng, x64_off):
+    x = rng.normal(size=(20, 2)) + np.array([0, 1.7e9])
+    x[3, 1] = np.nan
+    with pytest.raises(ValueError, match="lose its detail"):
+        gj.fit_gaussian_em(x)
+
+
 def test_a_budget_returns_the_iterate(rng):
     x = np.where(rng.random((50, 3)) < 0.3, np.nan, rng.normal(size=(50, 3)))
     early, final = gj.fit_gaussian_em(x, max_steps=2), gj.fit_gaussian_em(x)
