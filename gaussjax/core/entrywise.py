@@ -69,7 +69,7 @@ def entrywise(function: Callable[..., T], *, staged: bool = True) -> Callable[..
 def _run(nodes: list[Node], outputs: list[Node], staged: bool) -> list[Any]:
     """Carry out a tape. Each stage ends by storing all the values that later ones need."""
     last_use = {operand: k for k, node in enumerate(nodes) for operand in node.inputs}
-    long = len(nodes) > _ONE_LOOP
+    staged, long = staged and jax.default_backend() == "cpu", len(nodes) > _ONE_LOOP
     values: dict[Node, Any] = {}
     fresh: list[Node] = []
     for k, node in enumerate(nodes):

@@ -99,7 +99,7 @@ class Grid(NamedTuple):
                 for j, column in enumerate([*others, first[:0]])
             ]
             whitened = -vector[:size] @ panel[-size:]
-            vector = rotated(vector[size:]) - panel @ whitened
+            vector = rotated(vector[size:]) - (panel * whitened).sum(1)
             return (columns, vector), (whitened, jnp.diag(factor))
 
         edges = size * np.cumsum(range(self.count, 1, -1))

@@ -10,7 +10,7 @@ from jax import Array
 from jax.custom_derivatives import SymbolicZero
 
 from gaussjax.core.fan_out import fan_out
-from gaussjax.core.linalg import eps, safe_sqrt
+from gaussjax.core.linalg import eps
 
 _COLUMNS_AT_ONCE = 16
 
@@ -61,8 +61,8 @@ def _squared_distance_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
 def matern(order: float, squared: Array) -> Array:
     """The Matérn correlation of order 1/2, 3/2 or 5/2, as a function of s²."""
-    # Masked although there is a rule: inside loops, JAX may differentiate this body a second time.
-    s = safe_sqrt(squared)
+    # Floored although there is a rule: inside loops, JAX may differentiate this body a second time.
+    s = jnp.sqrt(jnp.maximum(squared, (eps(squared) / 4) ** 2))
     return jnp.exp(-s) * sum((1, s, squared / 3)[: round(order + 1 / 2)])
 
 

@@ -104,7 +104,8 @@ def condition_job(n, d, dtype):
     return job(title, 2, functions, *args, draws(2, n, len(known), dtype=dtype))
 
 
-def sample_job(n, d, dtype):
+def sample_job(n, d):
+    dtype = "float64"  # With x64 on, the peers draw in float64 whatever they are given.
     keys = jax.random.split(jax.random.key(0), n)
     functions = {
         OURS: jax.vmap(lambda mean, cov, key: gj.Gaussian(mean, cov).sample(key)),
@@ -167,7 +168,7 @@ def jobs(gpu, dtype):
         n = points * 4 // (d * d)
         yield condition_job(n, d, dtype)
         yield observe_job(n, d, 2, dtype)
-        yield sample_job(n, d, dtype)
+        yield sample_job(n, d)
         yield kl_job(n, d, dtype)
     yield fit_job(2000, 100, 4)
     yield fit_job(1, 200_000, 64)

@@ -18,6 +18,7 @@ def main():
     parser.add_argument("pattern", nargs="?", default="", help="run the jobs whose title matches")
     parser.add_argument("--rounds", type=int, default=5, help="turns that each library gets")
     parser.add_argument("--dtype", default="float32", help="of densities and batched operations")
+    parser.add_argument("--without", choices=["gpjax", "pytorch"], help="a slow peer to leave out")
     options = parser.parse_args()
 
     jax.config.update("jax_enable_x64", True)
@@ -28,6 +29,9 @@ def main():
     for job in itertools.chain(gp_jobs.jobs(gpu), gaussian_jobs.jobs(gpu, options.dtype)):
         if re.search(options.pattern, job.title):
             jax.clear_caches()
+            job.contenders = [
+                make for make in job.contenders if getattr(make, "__name__", "") != options.without
+            ]
             measure(job, options.rounds)
 
 

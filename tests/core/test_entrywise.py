@@ -55,7 +55,7 @@ def test_derivatives_of_a_compiled_batch(function, rng):
 
     def slopes(function):
         batched = jax.jit(jax.vmap(function, (None, 1)))
-        return jax.jvp(lambda s: jax.tree.map(jnp.float64, batched(s * a, s * b)), (1.0,), (1.0,))
+        return jax.jvp(lambda s: jax.tree.map(jnp.float64, batched(s * a, s + b)), (1.0,), (1.0,))
 
     assert_close(slopes(entrywise(function)), slopes(function))
 
