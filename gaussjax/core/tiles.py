@@ -47,6 +47,14 @@ class Grid(NamedTuple):
         columns, rows = np.triu_indices(self.count)
         return rows, columns
 
+    @property
+    def _all_at_once(self) -> bool:
+        """Whether to lay out all the work at once, which it takes to keep every core busy.
+
+        Large tiles go in turn to bound memory, and so do tiny ones, which come in large batches.
+        """
+        return 32 <= self.size <= 128
+
     def split(self, rows: Array, fill: Any) -> Array:
         """Pad ``rows`` with ``fill``, and cut it into one block for each row of tiles."""
         shape = (self.count * self.size - len(rows), *rows.shape[1:])
@@ -56,9 +64,7 @@ class Grid(NamedTuple):
     def build(self, tile: Callable[[Array, Array], Array]) -> Array:
         """Evaluate ``tile(i, j)`` on the grid. Derivatives recompute a tile and store nothing."""
         tile = jax.checkpoint(tile, prevent_cse=False)
-        # Large tiles go in turn to bound memory, and so do tiny ones, which come in batches of
-        # many models. In between, it takes all of them at once to keep every core busy.
-        if 32 <= self.size <= 128:
+        if self._all_at_once:
             return jax.vmap(tile)(*self.pairs)
         return jax.lax.map(lambda pair: tile(*pair), self.pairs)
 
@@ -81,7 +87,7 @@ class Grid(NamedTuple):
 
         On the rows still to come, a step is exactly one of a Cholesky factorisation, and as
         stable. The same update builds the inverse on the rows that are done. Each step moves its
-        rows to the end, so all steps have the same shapes and share their compiled code.
+        rows to the end, so all steps have the same shapes and are compiled once.
         """
         size, identity = self.size, jnp.eye(self.size, dtype=tiles.dtype)
 
@@ -105,7 +111,7 @@ class Grid(NamedTuple):
         edges = size * np.cumsum(range(self.count, 1, -1))
         start = jnp.split(tiles.reshape(-1, size), edges), vector
         (columns, solution), (whitened, pivots) = jax.lax.scan(
-            step, start, length=self.count, unroll=True
+            step, start, length=self.count, unroll=self._all_at_once
         )
         inverse = -jnp.vstack(columns).reshape(tiles.shape)
         return Swept(inverse, solution, whitened.ravel(), pivots.ravel())

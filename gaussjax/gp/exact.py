@@ -23,7 +23,7 @@ from gaussjax.kernels import Kernel
 
 def refuse_oversized_gp(x: Array) -> None:
     """Raise if the device cannot hold the matrices of a factorisation or a gradient."""
-    refuse_oversized("An exact GP", len(x), x.dtype, matrices=3)
+    refuse_oversized("An exact GP", len(x), x.dtype, matrices=4)
 
 
 class GP(Model):
