@@ -180,7 +180,7 @@ def jobs(gpu):
         yield from (gradient(8192, 2.5), gradient(7999, 2.5), gradient(2048, 2))
         yield gradient_job((1024,), 128, 2.5)
     else:
-        yield from (gradient(2048, 5), gradient(1999, 5), gradient(256, 3))
+        yield from (gradient(2048, 5), gradient(1999, 2), gradient(256, 3))
         yield gradient_job((256,), 64, 3)
     yield fit_job(2000, "equal columns", 1.0)
     yield fit_job(2000, "unequal columns", np.geomspace(1, 0.1, D))
