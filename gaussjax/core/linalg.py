@@ -65,7 +65,8 @@ def is_definite(matrix: Array, factor: Array) -> Array:
     factored = factor[-1, -1] > 0
     if len(matrix) <= MAX_SIDE:
         return survives_lowering(factored)
-    # Large pivots do settle it. Unlike a branch, a loop is skipped under vmap if no lane needs it.
+    # Large pivots are taken as enough, which only a matrix with graded dependence can defeat.
+    # Unlike a branch, a loop is skipped under vmap if no lane needs it.
     clear = (diagonal(factor) ** 2 > eps(matrix) ** (1 / 4) * diagonal(matrix)).all()
     return jax.lax.while_loop(
         lambda state: state[0],

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.linalg import LOG_2PI, cholesky, diagonal_matrix, solve_lower, take
+from gaussjax.core.linalg import LOG_2PI, cholesky, solve_lower, take
 from gaussjax.core.roots import triangularise
 from gaussjax.core.shapes import expect_shape
 from gaussjax.distributions import factors
@@ -44,8 +44,9 @@ def positions(index: Array, d: int) -> tuple[Array, Array]:
 
 def select(factor: Array, index: Array, singular: bool) -> Array:
     """The factor of the coordinates at ``index``."""
-    rows = take(factor if factor.ndim == 1 else jnp.tril(factor), index)
-    return rows if factor.ndim == 1 else triangularise(rows, singular=singular)
+    if factor.ndim == 1:
+        return take(factor, index)
+    return triangularise(take(jnp.tril(factor), index), singular=singular)
 
 
 def condition(
@@ -91,7 +92,7 @@ def complete(mean: Array, factor: Array, row: Array, singular: bool = False) -> 
     if factor.ndim == 1:
         return Completion(row, jnp.where(seen, 0, cov), log_prob)
     live = seen & (factors.pivots(known) > 0)
-    solver = known + diagonal_matrix((factors.pivots(known) == 0).astype(row.dtype))
+    solver = factors.filled(known)
     gain = jnp.where(live[:, None], solve_lower(solver, jnp.where(seen[:, None], cov, 0)), 0)
     left = jnp.where(seen[:, None] | seen, 0, cov - gain.T @ gain)
     return Completion(jnp.where(seen, row, mean + white @ gain), left, log_prob)

@@ -49,11 +49,11 @@ def of_covariance(name: str, cov: Array, singular: bool = False) -> Array:
     return checked_cholesky(name, cov)
 
 
-def as_points(name: str, x: Array, d: int) -> Array:
+def as_points(x: Array, d: int) -> Array:
     """``x`` as ``(..., d)``. In one dimension the last axis may be left out."""
     if d == 1 and x.ndim < 2 and x.shape != (1,):
         return x[..., None]
-    expect_shape(name, x, (..., d), because=f"The distribution has {d} coordinates.")
+    expect_shape("x", x, (..., d), because=f"The distribution has {d} coordinates.")
     return x
 
 
@@ -136,7 +136,7 @@ def whiten_on_support(factor: Array, points: Array, size: Array) -> tuple[Array,
     Null coordinates come out as 0. ``size`` is that of the numbers that the points were made from.
     """
     null = pivots(factor) == 0
-    solved = whiten(_filled(factor), points)
+    solved = whiten(filled(factor), points)
     white = jnp.where(null, 0, solved)
     # A rank is decided to the rounding in the variances, so that is how thick the support is.
     reach = (1 + jnp.sqrt((white**2).sum(-1)))[..., None] * jnp.sqrt(variances(factor))
@@ -146,21 +146,23 @@ def whiten_on_support(factor: Array, points: Array, size: Array) -> tuple[Array,
 
 def half_log_pseudo_det(factor: Array) -> Array:
     """Half the log of the product of the eigenvalues that are not 0."""
-    free = half_log_det(_filled(factor))
+    free = half_log_det(filled(factor))
     if factor.ndim == 1:
         return free
     # The null coordinates follow the free ones with these slopes, which stretches the support.
     identity = jnp.eye(len(factor), dtype=factor.dtype)
-    slopes = jnp.where(pivots(factor) == 0, identity - invert_lower(_filled(factor)).T, 0)
+    slopes = jnp.where(pivots(factor) == 0, identity - invert_lower(filled(factor)).T, 0)
     return free + half_log_det(triangularise(jnp.hstack([slopes, identity])))
 
 
-def _filled(factor: Array) -> Array:
+def filled(factor: Array) -> Array:
     """The factor with 1 for its null pivots."""
     null = (pivots(factor) == 0).astype(factor.dtype)
     return factor + (diagonal_matrix(null) if factor.ndim == 2 else null)
 
 
 def inverse_covariance(factor: Array) -> Array:
-    inverse = invert_lower(factor) if factor.ndim == 2 else 1 / factor
-    return inverse.T @ inverse if factor.ndim == 2 else covariance(inverse)
+    if factor.ndim == 1:
+        return covariance(1 / factor)
+    inverse = invert_lower(factor)
+    return inverse.T @ inverse

@@ -248,7 +248,7 @@ class Gaussian(Result):
         """``x`` as points, at which this distribution must have a density."""
         require(self.allow_singular | factors.has_full_rank(self._factor), Fault.SINGULAR)
         factors.require_resolved(self._factor, self.mean)
-        return factors.as_points("x", x, len(self.mean))
+        return factors.as_points(x, len(self.mean))
 
     def _squared_distance(self, x: Array) -> Array:
         x = self._points(x)

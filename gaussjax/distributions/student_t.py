@@ -51,7 +51,7 @@ class StudentT(Scaled):
         """The log density at ``x``, which is ``(..., d)``."""
         d = len(self.loc)
         factors.require_resolved(self._factor, self.loc)
-        squared = factors.squared_distance(self._factor, self.loc, factors.as_points("x", x, d))
+        squared = factors.squared_distance(self._factor, self.loc, factors.as_points(x, d))
         constant = log_gamma_ratio(self.df / 2, d / 2) - d * LOG_2PI / 2
         decay = (self.df + d) / 2 * jnp.log1p(squared / self.df)
         return constant - factors.half_log_det(self._factor) - decay

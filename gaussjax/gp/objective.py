@@ -33,7 +33,6 @@ class Objective:
         self.centre, self.scale = weighted_mean(y, weights), target_scale(y, weights)
         free, self.rebuild = unconstrain(gp, fixed)
         self.unravel = ravel_pytree(free)[1]
-        self.free = tuple(free)
 
     def encode(self, gp: GP) -> Array:
         free, _ = unconstrain(gp, self.fixed)
