@@ -5,6 +5,7 @@ sees a checked JAX array in the working precision.
 """
 
 import enum
+import numbers
 from collections.abc import Sequence
 from typing import Annotated, Any
 
@@ -28,6 +29,7 @@ class Kind(enum.Enum):
     MASKABLE = enum.auto()
     NUMBER_OR_NAME = enum.auto()
     INTEGERS = enum.auto()
+    FOLDS = enum.auto()
 
 
 Rows = Annotated[Any, Kind.ROWS]
@@ -52,6 +54,8 @@ NumberOrName = Annotated[Any, Kind.NUMBER_OR_NAME]
 """A parameter, or a string, which is static."""
 Integers = Annotated[Any, Kind.INTEGERS]
 """Whole numbers, which are traced."""
+Folds = Annotated[Any, Kind.FOLDS]
+"""A count, which is static, or a matrix of weights that the body checks."""
 
 _TABLES = (Kind.ROWS, Kind.ROWS_WITH_GAPS)
 ROW_KINDS = (*_TABLES, Kind.TARGETS)
@@ -61,6 +65,13 @@ DATA_KINDS = (*ROW_KINDS, Kind.DATA, Kind.UNCHECKED)
 def is_training(kinds: dict[str, Kind]) -> bool:
     """Whether a call with these arguments reads training rows."""
     return Kind.WEIGHTS in kinds.values() and any(kind in _TABLES for kind in kinds.values())
+
+
+def is_static(kind: Kind | None, value: Any) -> bool:
+    """Whether ``value`` is the static alternative that some kinds allow."""
+    if kind is Kind.FOLDS:
+        return isinstance(value, numbers.Integral)
+    return kind is Kind.NUMBER_OR_NAME and isinstance(value, str)
 
 
 def prepare(kinds: dict[str, Kind], given: dict[str, Any], dtype: Any) -> dict[str, Any]:
@@ -119,6 +130,15 @@ def _training_rows(kinds: dict[str, Kind], arrays: dict[str, Array]) -> dict[str
     masked = {name: overwrite(array) for name, array in arrays.items() if kinds[name] in ROW_KINDS}
     # Otherwise the gradient in a weight of 0 would be that of adding the stand-in.
     return masked | {"weights": jnp.where(kept, weights, 0)}
+
+
+def check_rows(x: Array, weights: Array) -> None:
+    """Check that there is something to fit."""
+    if not len(x):
+        raise ValueError(Fault.NO_ROWS.value)
+    if not x.size:
+        raise ValueError(f"`x` has shape {x.shape}, but needs at least one column.")
+    require((weights > 0).any(), Fault.NO_ROWS)
 
 
 def check_mass(mass: Array) -> None:

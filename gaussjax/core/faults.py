@@ -8,13 +8,15 @@ import contextlib
 import enum
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike, DTypeLike
+
+T = TypeVar("T")
 
 USE_FLOAT64 = (
     'Use float64: call jax.config.update("jax_enable_x64", True) at the start of the program, '
@@ -91,6 +93,31 @@ class Fault(enum.Enum):
         "Add readings from it, or give its readings weight 0."
     )
     TOO_FEW_READINGS = "With two readings or fewer the posterior has no mean. Use `estimate`."
+    NEARLY_DEPENDENT = (
+        "Column {index} of `x` is so nearly constant, or so nearly a combination of the others, "
+        "that rounding decides its coefficient. Drop it, or centre the data. For powers of a "
+        "column, use basis.Polynomial. {float64}"
+    )
+    NO_RESIDUAL_DF = (
+        "There are no more rows than parameters, so the noise cannot be estimated. "
+        "Add rows, or give bayesian_regression a prior and a noise."
+    )
+    UNDETERMINED = (
+        "Columns of `x` determine each other, so these coefficients have no distribution. "
+        "The fit's `undetermined` says which they are. Drop one of them."
+    )
+    EMPTY_FOLD = "A fold has no rows to train on, or none held out. Use fewer folds."
+    PENALTY_UNRESOLVED = (
+        "The penalty is lost in the rounding of `x` and `y`, and there are too few rows to "
+        "determine the coefficients without it. Increase it. {float64}"
+    )
+    UNDERFLOW = "The squares of {name} are too small for floats. Rescale it. {float64}"
+    NOT_INCREASING = "{name} must increase strictly."
+    NO_RANGE = "Column {index} has no range: `x` is constant there, or `low` is not below `high`."
+    NOT_LINEAR = (
+        "The fit's predictions are not linear in `y`, so there is no closed form. "
+        "Fix its hyperparameters, or use bias_variance."
+    )
 
 
 # The arguments that a status can name. Only append.
@@ -98,6 +125,8 @@ _NAMES = (
     *("x", "y", "weights", "mean", "cov", "noise", "matrix", "offset", "values", "index", "mass"),
     *("lengthscale", "variance", "period", "alpha", "precision", "factor"),
     *("df", "loc", "scale", "count", "shrinkage", "readings", "sensors"),
+    *("penalty", "penalties", "l2", "tol", "folds", "knots", "centres", "width", "threshold"),
+    *("truth", "predictions", "bounds"),
 )
 _FAULTS = list(Fault)
 # A status is carried in a float, which holds 24 bits: 7 for the fault, 1 for "this was
@@ -135,14 +164,14 @@ def recording() -> Iterator[list[Array]]:
         _recorded.reset(token)
 
 
-def map_checked(function: Callable[..., Array], *arrays: Array) -> Array:
-    """``vmap`` a function that calls :func:`require`. A fault in any lane is the caller's."""
+def map_checked(function: Callable[..., T], *arrays: Any, in_turn: bool = False) -> T:
+    """Map a function that calls :func:`require`. A fault in any lane is the caller's."""
 
-    def lane(*entries: Array) -> tuple[Array, Array]:
+    def lane(entries: Any) -> tuple[T, Array]:
         with recording() as statuses:
-            return function(*entries), first_fault(statuses, entries[0].dtype)
+            return function(*entries), first_fault(statuses, jnp.int32)
 
-    values, statuses = jax.vmap(lane)(*arrays)
+    values, statuses = jax.lax.map(lane, arrays) if in_turn else jax.vmap(lane)(arrays)
     inherit(statuses.max(initial=0))
     return values
 

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.control import when
 from gaussjax.core.entrywise import MAX_SIDE
 from gaussjax.core.faults import Fault, require
 
@@ -21,6 +22,11 @@ def safe_sqrt(value: Array) -> Array:
     """A square root that is 0, with derivative 0, where ``value`` is not positive."""
     zero = value <= 0
     return jnp.where(zero, 0, jnp.sqrt(jnp.where(zero, 1, value)))
+
+
+def nonzero(scale: Array) -> Array:
+    """A scale to divide by: 1 where it is 0."""
+    return jnp.where(scale > 0, scale, 1)
 
 
 def diagonal(matrix: Array) -> Array:
@@ -58,7 +64,7 @@ def is_definite(matrix: Array, factor: Array) -> Array:
     margin = 4 * math.sqrt(len(matrix)) * eps(matrix) * jnp.eye(len(matrix), dtype=matrix.dtype)
 
     # Waiting on the first factorisation keeps XLA from running the two at once, which deadlocks
-    # the batched LAPACK calls of jaxlib 0.10, and from lifting this one out of the loop below.
+    # the batched LAPACK calls of jaxlib 0.10.
     def survives_lowering(wanted: Array) -> Array:
         return cholesky(matrix * jnp.where(margin > 0, wanted * (1 - margin), 1))[-1, -1] > 0
 
@@ -66,13 +72,8 @@ def is_definite(matrix: Array, factor: Array) -> Array:
     if len(matrix) <= MAX_SIDE:
         return survives_lowering(factored)
     # Large pivots are taken as enough, which only a matrix with graded dependence can defeat.
-    # Unlike a branch, a loop is skipped under vmap if no lane needs it.
     clear = (diagonal(factor) ** 2 > eps(matrix) ** (1 / 4) * diagonal(matrix)).all()
-    return jax.lax.while_loop(
-        lambda state: state[0],
-        lambda state: (jnp.array(False), survives_lowering(state[0])),
-        (factored & ~clear, clear),
-    )[1]
+    return when(factored & ~clear, lambda: survives_lowering(factored), clear)
 
 
 def checked_cholesky(name: str, matrix: Array) -> Array:
@@ -112,6 +113,11 @@ def jittered_cholesky(matrix: Array, variances: Array, try_without: bool) -> Arr
 def solve_lower(factor: Array, right: Array, *, transpose: bool = False) -> Array:
     """``inv(L) @ right``, or ``inv(L.T) @ right``."""
     return jax.scipy.linalg.solve_triangular(factor, right, lower=True, trans=int(transpose))
+
+
+def solve_factored(factor: Array, right: Array) -> Array:
+    """``inv(L @ L.T) @ right``."""
+    return solve_lower(factor, solve_lower(factor, right), transpose=True)
 
 
 def whiten_rows(factor: Array, rows: Array) -> Array:

@@ -23,14 +23,14 @@ def device_bytes() -> float:
     return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
 
-def refuse_oversized(what: str, n: int, dtype: Any, matrices: float) -> None:
+def refuse_oversized(what: str, n: int, dtype: Any, matrices: float, unit: str = "rows") -> None:
     """Raise if so many ``n`` by ``n`` matrices exceed the device's memory."""
     per_entry, available = matrices * np.dtype(dtype).itemsize, device_bytes()
     if per_entry * n**2 > available:
         raise ValueError(
-            f"{what} on {n:,} rows needs about {per_entry * n**2 / 1e9:,.1f} GB of memory, and "
+            f"{what} on {n:,} {unit} needs about {per_entry * n**2 / 1e9:,.1f} GB of memory, and "
             f"the device has {available / 1e9:,.1f} GB. Use at most "
-            f"{math.isqrt(int(available / per_entry)):,} rows."
+            f"{math.isqrt(int(available / per_entry)):,} {unit}."
         )
 
 
@@ -55,43 +55,70 @@ def map_in_blocks(function: Callable[[Array], T], rows: Array, width: int) -> T:
 
 
 def sum_in_blocks(
-    function: Callable[..., T], rows: Array, weights: Array, *shared: Any, width: int = 0
+    function: Callable[..., T], rows: Any, weights: Array, *shared: Any, width: int = 0
 ) -> T:
     """``function(rows, weights, *shared)``, a weighted sum over rows, a block at a time.
 
-    ``width`` is how many numbers of scratch a row needs, by default its own size.
+    ``rows`` may be a tuple of arrays. ``width`` is how many numbers of scratch a row needs, by
+    default its own size.
     """
-    # Narrow rows get short blocks too, because one long running sum would lose digits.
-    count = _block_count(len(rows), max(width or math.prod(rows.shape[1:]), 32))
-    if count <= 1:
+    if _sum_count(rows, width) <= 1:
         return function(rows, weights, *shared)
-    return _sum_in_blocks(function, count, rows, weights, shared)
+    return _sum_in_blocks(function, width, rows, weights, shared)
+
+
+def _sum_count(rows: Any, width: int) -> int:
+    arrays = jax.tree.leaves(rows)
+    width = width or sum(math.prod(array.shape[1:]) for array in arrays)
+    # Narrow rows get short blocks too, because one long running sum would lose digits.
+    return _block_count(len(arrays[0]), max(width, 32))
+
+
+def reduce_in_blocks(
+    merge: Callable[[T, T], T],
+    function: Callable[[Any, Array], T],
+    start: T,
+    rows: Any,
+    weights: Array,
+    width: int = 0,
+) -> T:
+    """Merge ``function(rows, weights)`` of each block into ``start``, which must be neutral."""
+    n, count = len(weights), _sum_count(rows, width)
+    if count <= 1:
+        return merge(start, function(rows, weights))
+    size = math.ceil(n / count)
+
+    def add(total: T, first: Array) -> tuple[T, None]:
+        # The last block slides back to fit, and the rows that it repeats get weight 0.
+        begin = jnp.minimum(first, n - size)
+        block, share = jax.tree.map(
+            lambda array: jax.lax.dynamic_slice_in_dim(array, begin, size), (rows, weights)
+        )
+        share = jnp.where(begin + jnp.arange(size) >= first, share, 0)
+        return merge(total, function(block, share)), None
+
+    return jax.lax.scan(add, start, jnp.arange(0, n, size))[0]
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
 def _sum_in_blocks(
-    function: Callable[..., T], count: int, rows: Array, weights: Array, shared: Any
+    function: Callable[..., T], width: int, rows: Any, weights: Array, shared: Any
 ) -> T:
-    size = math.ceil(len(rows) / count)
+    def one(rows: Any, weights: Array) -> T:
+        return function(rows, weights, *shared)
 
-    def add(sums: T, first: Array) -> tuple[T, None]:
-        # The last block slides back to fit, and the rows that it repeats get weight 0.
-        start = jnp.minimum(first, len(rows) - size)
-        block, share = (jax.lax.dynamic_slice_in_dim(a, start, size) for a in (rows, weights))
-        share = jnp.where(start + jnp.arange(size) >= first, share, 0)
-        return jax.tree.map(jnp.add, sums, function(block, share, *shared)), None
-
-    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, rows, weights, *shared))
+    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(one, rows, weights))
+    add = functools.partial(jax.tree.map, jnp.add)
     with jax.default_matmul_precision("highest"):
-        return jax.lax.scan(add, zeros, jnp.arange(0, len(rows), size))[0]
+        return reduce_in_blocks(add, one, zeros, rows, weights, width)
 
 
 @_sum_in_blocks.defjvp
-def _sum_in_blocks_jvp(function: Callable[..., T], count: int, primals: Any, tangents: Any) -> Any:
+def _sum_in_blocks_jvp(function: Callable[..., T], width: int, primals: Any, tangents: Any) -> Any:
     """All rows at once: the transpose of each slice would be as large as they are."""
 
-    def at_once(rows: Array, weights: Array, shared: Any) -> T:
+    def at_once(rows: Any, weights: Array, shared: Any) -> T:
         return function(rows, weights, *shared)
 
     with jax.default_matmul_precision("highest"):
-        return _sum_in_blocks(function, count, *primals), jax.jvp(at_once, primals, tangents)[1]
+        return _sum_in_blocks(function, width, *primals), jax.jvp(at_once, primals, tangents)[1]

@@ -43,11 +43,14 @@ def spread(rows: Array, weights: Array) -> Array:
     return jnp.sqrt(variance(rows, weights))
 
 
+def outer_sum(rows: Array, weights: Array) -> Array:
+    """The weighted sum of the outer products of one block of rows."""
+    return (weights[:, None] * rows).T @ rows
+
+
 def scatter(rows: Array, weights: Array, centre: Any) -> Array:
     """The weighted sum of the outer products of ``rows - centre``."""
-
-    def block(rows: Array, weights: Array, centre: Array) -> Array:
-        return (weights[:, None] * (rows - centre)).T @ (rows - centre)
-
-    sums = sum_in_blocks(block, rows, weights, centre)
+    sums = sum_in_blocks(
+        lambda rows, weights, centre: outer_sum(rows - centre, weights), rows, weights, centre
+    )
     return (sums + sums.T) / 2

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from gaussjax.core import arrays, faults
-from gaussjax.core.arguments import DATA_KINDS, ROW_KINDS, Kind, is_training, prepare
+from gaussjax.core.arguments import DATA_KINDS, ROW_KINDS, Kind, is_static, is_training, prepare
 from gaussjax.core.entrywise import entrywise
 from gaussjax.core.model import Model, check_parameters
 from gaussjax.core.pytree import Pytree
@@ -120,11 +120,11 @@ class _Call:
         operands, options = {}, []
         for name, value in given.items():
             omitted = value is None and self.signature.parameters[name].default is None
-            named = isinstance(value, str) and self.kinds.get(name) is Kind.NUMBER_OR_NAME
+            fixed = is_static(self.kinds.get(name), value)
             if name in self.classes and not (omitted or isinstance(value, self.classes[name])):
                 wanted = self.classes[name].__name__
                 raise ValueError(f"`{name}` must be a {wanted}, but is a {type(value).__name__}.")
-            if name in self.kinds and not (omitted or named):
+            if name in self.kinds and not (omitted or fixed):
                 operands[name] = arrays.as_array(name, value)
             elif isinstance(value, Pytree) or name == "key":
                 operands[name] = value
@@ -199,6 +199,8 @@ class _Call:
 
 
 def _hashable(option: Any) -> Any:
+    if isinstance(option, np.generic):
+        return option.item()
     return tuple(option) if isinstance(option, list | set) else option
 
 

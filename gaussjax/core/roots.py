@@ -43,7 +43,7 @@ def triangularise(root: Array, *, singular: bool = False) -> Array:
 
 def householder(tall: Array) -> Array:
     """The R of a QR factorisation, with a positive diagonal."""
-    upper = _qr(tall)[1]
+    upper = qr(tall)[1]
     return upper * jnp.where(jnp.diag(upper) < 0, -1, 1)[:, None]
 
 
@@ -53,15 +53,15 @@ def add_scatter(factor: Array, rows: Array, weights: Array) -> Array:
 
 
 @jax.custom_jvp
-def _qr(tall: Array) -> tuple[Array, Array]:
-    """JAX's own rule for this multiplies at the default precision, which on a GPU is TF32."""
+def qr(tall: Array) -> tuple[Array, Array]:
+    """A QR factorisation. JAX's own rule for it multiplies in TF32 on a GPU."""
     q, r = jnp.linalg.qr(tall)
     return q, r
 
 
-@_qr.defjvp
+@qr.defjvp
 def _qr_jvp(primals: tuple[Array], tangents: tuple[Array]) -> Any:
-    q, r = _qr(*primals)
+    q, r = qr(*primals)
     with jax.default_matmul_precision("highest"):
         moved = solve_lower(r.T, tangents[0].T).T
         within = q.T @ moved

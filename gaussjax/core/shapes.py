@@ -24,5 +24,10 @@ def expect_shape(name: str, array: Any, *shapes: tuple[Any, ...], because: str =
     raise ValueError(f"`{name}` has shape {array.shape}, but should be {wanted}. {because}".strip())
 
 
+def expect_columns(x: Any, d: int) -> None:
+    """Raise unless ``x`` has the columns of the model that it is given to."""
+    expect_shape("x", x, ("n", d), because=f"The model has {d} columns.")
+
+
 def _describe(shape: tuple[Any, ...]) -> str:
     return str(tuple(shape)).replace("Ellipsis", "...").replace("'", "") if shape else "a scalar"

@@ -2,14 +2,14 @@
 
 import jax.numpy as jnp
 from jax import Array
-from jax.scipy.special import ndtri
 
 from gaussjax.core.arguments import Parameter, Targets, check_mass
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.linalg import LOG_2PI, safe_sqrt
+from gaussjax.core.linalg import safe_sqrt
 from gaussjax.core.public import public
 from gaussjax.core.result import Result
 from gaussjax.core.shapes import expect_shape
+from gaussjax.core.special import central_reach, log_kernel
 
 
 class Prediction(Result):
@@ -17,11 +17,16 @@ class Prediction(Result):
 
     Every spread has a prefix: ``latent_`` is about the function itself, and ``observed_`` is about
     a new observation of weight 1, so it includes the noise.
+
+    Attributes:
+        df: For least squares, where the noise is an estimate: the degrees of freedom of the
+            Student-t that intervals and densities use. The variances are its squared scales.
     """
 
     mean: Array
     latent_var: Array
     observed_var: Array
+    df: Array | None = None
 
     @property
     def latent_std(self) -> Array:
@@ -49,9 +54,9 @@ class Prediction(Result):
         expect_shape("y", y, self.mean.shape, because="It needs one value for each point.")
         require(self.observed_var > 0, Fault.SINGULAR)
         squared = (y - self.mean) ** 2 / self.observed_var
-        return -(squared + jnp.log(self.observed_var) + LOG_2PI) / 2
+        return log_kernel(squared, 1, self.df) - jnp.log(self.observed_var) / 2
 
     def _interval(self, std: Array, mass: Array) -> tuple[Array, Array]:
         check_mass(mass)
-        reach = -ndtri((1 - mass) / 2) * std
+        reach = central_reach(mass, self.df) * std
         return self.mean - reach, self.mean + reach

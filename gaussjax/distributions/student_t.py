@@ -8,9 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from gaussjax.core.arguments import Data, Parameter, draw_shape
-from gaussjax.core.linalg import LOG_2PI
 from gaussjax.core.public import public, public_property
-from gaussjax.core.special import log_gamma_ratio
+from gaussjax.core.special import log_kernel
 from gaussjax.distributions import factors
 from gaussjax.distributions.scaled import Scaled, require_df
 
@@ -52,9 +51,7 @@ class StudentT(Scaled):
         d = len(self.loc)
         factors.require_resolved(self._factor, self.loc)
         squared = factors.squared_distance(self._factor, self.loc, factors.as_points(x, d))
-        constant = log_gamma_ratio(self.df / 2, d / 2) - d * LOG_2PI / 2
-        decay = (self.df + d) / 2 * jnp.log1p(squared / self.df)
-        return constant - factors.half_log_det(self._factor) - decay
+        return log_kernel(squared, d, self.df) - factors.half_log_det(self._factor)
 
     @public
     def sample(self, key: Array, shape: int | Sequence[int] = ()) -> Array:

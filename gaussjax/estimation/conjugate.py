@@ -18,17 +18,13 @@ from gaussjax.core.linalg import LOG_2PI, checked_cholesky
 from gaussjax.core.moments import variance, weighted_mean
 from gaussjax.core.public import public
 from gaussjax.core.roots import add_scatter
-from gaussjax.core.shapes import BATCH_HINT, expect_shape
+from gaussjax.core.shapes import BATCH_HINT, expect_columns, expect_shape
 from gaussjax.core.special import log_gamma_ratio
 from gaussjax.distributions import factors, linear_system
 from gaussjax.distributions.gaussian import Gaussian
 from gaussjax.distributions.scaled import Scaled, require_df
 from gaussjax.distributions.student_t import StudentT
 from gaussjax.distributions.wishart import InverseWishart
-
-
-def expect_columns(x: Array, d: int) -> None:
-    expect_shape("x", x, ("n", d), because=f"The prior has {d} coordinates.")
 
 
 @public

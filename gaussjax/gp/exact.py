@@ -13,7 +13,7 @@ from gaussjax.core.memory import map_in_blocks, refuse_oversized
 from gaussjax.core.model import Function, Model, positive
 from gaussjax.core.public import public, public_property
 from gaussjax.core.result import Fitted
-from gaussjax.core.shapes import BATCH_HINT, expect_shape
+from gaussjax.core.shapes import BATCH_HINT, expect_columns, expect_shape
 from gaussjax.core.tiles import Grid
 from gaussjax.distributions.gaussian import Gaussian
 from gaussjax.distributions.prediction import Prediction
@@ -148,7 +148,7 @@ class Posterior(Fitted):
     @public
     def predict(self, x: Rows) -> Prediction:
         """The mean and variance at each row of ``x``, in memory linear in their number."""
-        self._check_columns(x)
+        expect_columns(x, len(self._points))
 
         def moments(x: Array) -> tuple[Array, Array]:
             mean, whitened = self._project(x)
@@ -162,14 +162,10 @@ class Posterior(Fitted):
     @public
     def joint(self, x: Rows, noisy: bool = False) -> Gaussian:
         """The posterior over the function at ``x``, or over new observations if ``noisy``."""
-        self._check_columns(x)
+        expect_columns(x, len(self._points))
         self._gp._check(x)
         mean, whitened = self._project(x)
         return self._gp._joint(x, mean, whitened @ whitened.T, noisy)
-
-    def _check_columns(self, x: Array) -> None:
-        d = len(self._points)
-        expect_shape("x", x, ("n", d), because=f"The model was fitted on {d} columns.")
 
     def _project(self, x: Array) -> tuple[Array, Array]:
         """The mean at ``x``, and the whitened covariances of ``x`` with the training rows."""

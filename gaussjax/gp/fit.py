@@ -8,7 +8,7 @@ import optax
 from jax import Array
 
 from gaussjax.core import faults
-from gaussjax.core.arguments import Integers, Rows, Targets, Weights
+from gaussjax.core.arguments import Integers, Rows, Targets, Weights, check_rows
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.public import public
 from gaussjax.core.result import Fitted
@@ -88,10 +88,8 @@ def fit_gp(
     """
     if starts is not None and starts < 1:
         raise ValueError(f"`starts` must be at least 1, but is {starts}.")
-    if not len(x):
-        raise ValueError(Fault.NO_ROWS.value)
+    check_rows(x, weights)
     refuse_oversized_gp(x)
-    require((weights > 0).any(), Fault.NO_ROWS)
 
     given = gp is not None
     if gp is not None:

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+from gaussjax.core.control import choose
 from gaussjax.gp.objective import Objective
 from gaussjax.gp.starts import survey_rows
 from gaussjax.optim.minimise import Minimum, minimise
@@ -53,8 +54,7 @@ class Search:
                 ceiling=best.value if surveyed else jnp.inf,
                 report=(lambda found: self._report(number, found)) if self.progress else None,
             )
-            better = found.value < best.value
-            return jax.tree.map(lambda new, old: jnp.where(better, new, old), found, best), None
+            return choose(found.value < best.value, found, best), None
 
         best, _ = jax.lax.scan(
             turn, Minimum.before(origins[0]), (jnp.arange(len(origins)), origins)

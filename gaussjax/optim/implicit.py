@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.control import motion
 from gaussjax.core.linalg import eps
 
 _Loss = Callable[[Array], Array]
@@ -31,6 +32,20 @@ def at_minimum(loss: _Loss, params: Array) -> Array:
     params = jax.lax.stop_gradient(params)
     explicit, inputs = _hoist(loss, params)
     return _at_optimum(explicit, params, inputs)
+
+
+def at_quadratic_minimum(
+    gradient: Callable[[Array], Array], params: Array, solve: Callable[[Array], Array]
+) -> Array:
+    """As :func:`at_minimum`, for a quadratic loss that is too large for a dense Hessian.
+
+    ``solve`` applies the Hessian's inverse, and is never differentiated.
+    """
+    slope, curvature = jax.linearize(gradient, params)
+    step = jax.lax.custom_linear_solve(
+        curvature, motion(slope), lambda _, right: solve(right), symmetric=True
+    )
+    return params - step
 
 
 def detached(loss: _Loss, like: Array) -> _Loss:

@@ -2,10 +2,11 @@
 
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
+
+from gaussjax.core.control import choose
 
 _MEMORY = 30
 _LONGEST_MOVE = 2.0  # of any parameter in one step; most are logarithms
@@ -57,12 +58,12 @@ def lbfgs(tolerance: float) -> optax.GradientTransformationExtraArgs:
         # from the same point without it. After that, rounding hides whatever is left.
         afresh = init(state.direction)._replace(stalled=jnp.array(True), finished=state.stalled)
         afresh = afresh._replace(memory=afresh.memory._replace(params=state.memory.params))
-        return _choose(-slope * shrink > tolerance, shorter, afresh)
+        return choose(-slope * shrink > tolerance, shorter, afresh)
 
     def update(grad: Array, state: State, params: Array, /, *, value: Array, **_: Any) -> Any:
         slope = state.step * (state.memory.updates @ state.direction)
         good = (value <= state.value + _SUFFICIENT_DECREASE * slope) & jnp.isfinite(grad).all()
-        state = _choose(good, advance(state, params, value, grad), retreat(state, value, slope))
+        state = choose(good, advance(state, params, value, grad), retreat(state, value, slope))
         return state.memory.params + state.step * state.direction - params, state
 
     return optax.GradientTransformationExtraArgs(init, update)
@@ -78,7 +79,3 @@ def _damped(state: State, grad: Array) -> Array:
     low = seen < _LEAST_CURVATURE * modelled
     share = jnp.where(low, (1 - _LEAST_CURVATURE) * modelled / (modelled - seen), 1)
     return grad - (share * change + (1 - share) * expected)
-
-
-def _choose(condition: Array, yes: State, no: State) -> State:
-    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), yes, no)

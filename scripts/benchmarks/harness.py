@@ -48,6 +48,12 @@ def compiled(name, function, *args):
     return Contender(name, lambda: function(*args), scratch)
 
 
+def plain(name, function, *args):
+    """A contender that makes plain calls, on arguments that are already on the device."""
+    args = jax.device_put(args)
+    return Contender(name, lambda: function(*args))
+
+
 def torch_device():
     return "cuda" if jax.default_backend() == "gpu" else "cpu"
 

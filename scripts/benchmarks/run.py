@@ -10,6 +10,7 @@ import re
 import gaussian_jobs
 import gp_jobs
 import jax
+import regression_jobs
 from harness import measure
 
 
@@ -18,7 +19,7 @@ def main():
     parser.add_argument("pattern", nargs="?", default="", help="run the jobs whose title matches")
     parser.add_argument("--rounds", type=int, default=5, help="turns that each library gets")
     parser.add_argument("--dtype", default="float32", help="of densities and batched operations")
-    parser.add_argument("--without", choices=["gpjax", "pytorch"], help="a slow peer to leave out")
+    parser.add_argument("--without", nargs="*", default=[], help="slow peers to leave out")
     options = parser.parse_args()
 
     jax.config.update("jax_enable_x64", True)
@@ -26,11 +27,12 @@ def main():
     print(f"JAX {jax.__version__} on {jax.devices()[0].device_kind}\n")
     print("| Job | Library | Median, ms | First call, s | Scratch, MB | Ratio |")
     print("|---|---|--:|--:|--:|--:|")
-    for job in itertools.chain(gp_jobs.jobs(gpu), gaussian_jobs.jobs(gpu, options.dtype)):
+    families = gp_jobs.jobs(gpu), gaussian_jobs.jobs(gpu, options.dtype), regression_jobs.jobs(gpu)
+    for job in itertools.chain(*families):
         if re.search(options.pattern, job.title):
             jax.clear_caches()
             job.contenders = [
-                make for make in job.contenders if getattr(make, "__name__", "") != options.without
+                make for make in job.contenders if getattr(make, "__name__", "") not in options.without
             ]
             measure(job, options.rounds)
 

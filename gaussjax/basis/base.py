@@ -1,0 +1,53 @@
+"""What all bases share."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from gaussjax.core.arguments import RowsWithGaps, check_rows
+from gaussjax.core.faults import Fault, require
+from gaussjax.core.public import public
+from gaussjax.core.result import Result
+from gaussjax.core.shapes import expect_columns
+
+
+class Basis(Result):
+    """Functions of ``x``, without a constant one. It keeps its placement for new data.
+
+    Except in :class:`Radial`, each column of ``x`` gets its own functions, which come together in
+    the result. A linear fit to them is then an additive model.
+    """
+
+    @public
+    def __call__(self, x: RowsWithGaps) -> Array:
+        """The functions at each row. NaN stays NaN, for the fit's ``weights`` to mask."""
+        gaps = jnp.isnan(x)
+        features = self._features(jnp.where(gaps, 0, x))
+        return jnp.where(gaps.any(1, keepdims=True), jnp.nan, features)
+
+    def _features(self, x: Array) -> Array:
+        placement = [vars(self)[name] for name in self._dynamic if name != "_status"]
+        expect_columns(x, placement[0].shape[-1])
+        each = jax.vmap(self._expand, -1, 1)(x, *placement)
+        return each.reshape(len(x), each.shape[1] * each.shape[2])
+
+    def _expand(self, x: Array, *placement: Array) -> Array:
+        """One column's functions, given that column's part of each field."""
+        raise NotImplementedError
+
+
+def check_size(size: int, least: int) -> None:
+    if not isinstance(size, int) or size < least:
+        raise ValueError(f"`size` is {size!r}, but should be a whole number, at least {least}.")
+
+
+def extent(x: Array, weights: Array) -> tuple[Array, Array]:
+    """The least and the greatest of each column. Rows of weight 0 hold copies of others."""
+    check_rows(x, weights)
+    return x.min(0), x.max(0)
+
+
+def checked_range(low: Array, high: Array) -> dict[str, Array]:
+    low, high = jnp.broadcast_arrays(jnp.atleast_1d(low), jnp.atleast_1d(high))
+    require(low < high, Fault.NO_RANGE, jnp.argmin(low < high))
+    return {"low": low, "high": high}

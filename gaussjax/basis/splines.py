@@ -1,0 +1,115 @@
+"""Cubic splines."""
+
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from gaussjax.basis.base import Basis, check_size, checked_range, extent
+from gaussjax.core.arguments import Rows, Weights
+from gaussjax.core.faults import Fault, require
+from gaussjax.core.linalg import solve_lower
+from gaussjax.core.public import public
+from gaussjax.core.roots import qr
+
+S = TypeVar("S", bound="_Spline")
+
+
+class _Spline(Basis):
+    knots: Array
+
+    def __init__(self, knots: Any) -> None:
+        vars(self).update(vars(_spline(type(self), knots)))
+
+
+@public
+def _spline(kind: type[S], knots: Rows) -> S:
+    if len(knots) < 2:
+        raise ValueError("`knots` needs at least the two ends of the range.")
+    require(jnp.diff(knots, axis=0) > 0, Fault.NOT_INCREASING, "knots")
+    return kind._assemble(knots=knots)
+
+
+class CubicSpline(_Spline):
+    """Cubic B-splines, less the first. Beyond the ends, the outer cubics go on.
+
+    Args:
+        knots: Increasing, with both ends: ``(k,)``, or ``(k, d)``. There are k + 1 functions.
+    """
+
+    @staticmethod
+    @public
+    def from_data(x: Rows, size: int, *, weights: Weights = None) -> "CubicSpline":
+        """With knots at quantiles of the distinct values of each column."""
+        check_size(size, 3)
+        return CubicSpline(_quantiles(x, weights, size - 1))
+
+    def _expand(self, x: Array, knots: Array) -> Array:  # type: ignore[override]
+        return _b_splines(x, knots)[:, 1:]
+
+
+class NaturalSpline(_Spline):
+    """Cubic splines that are straight beyond the ends. Each is 1 at one knot and 0 at the others.
+
+    Args:
+        knots: Increasing, with both ends: ``(k,)``, or ``(k, d)``. There are k - 1 functions, as
+            the first knot has none.
+    """
+
+    @staticmethod
+    @public
+    def from_data(x: Rows, size: int, *, weights: Weights = None) -> "NaturalSpline":
+        """With knots at quantiles of the distinct values of each column."""
+        check_size(size, 1)
+        return NaturalSpline(_quantiles(x, weights, size + 1))
+
+    def _expand(self, x: Array, knots: Array) -> Array:  # type: ignore[override]
+        def slopes(x: Array, step: Array) -> tuple[Array, Array]:
+            return jax.jvp(lambda x: _b_splines(x, knots), (x,), (step,))
+
+        ends, gaps = knots[:: len(knots) - 1], jnp.diff(knots)[jnp.array([0, -1])]
+        bends = jax.jvp(lambda x: slopes(x, gaps)[1], (ends,), (gaps,))[1]
+        conditions = jnp.vstack([_b_splines(knots, knots), bends])
+        cardinal = _inverse(conditions)[:, 1 : len(knots)]
+        inside = jnp.where(x < ends[0], ends[0], jnp.where(x > ends[1], ends[1], x))
+        return jnp.add(*slopes(inside, x - inside)) @ cardinal
+
+
+def _inverse(matrix: Array) -> Array:
+    q, r = qr(matrix)
+    return solve_lower(r.T, q.T, transpose=True)
+
+
+def _b_splines(x: Array, knots: Array) -> Array:
+    """All k + 2 of them, by de Boor's recursion on the four that are not 0."""
+    cell = jnp.searchsorted(knots[1:-1], x, side="right", method="compare_all")
+    padded = jnp.pad(knots, 3, mode="edge")
+    near = [padded[cell + k] for k in range(1, 7)]
+    values = [jnp.ones_like(x)]
+    for degree in (1, 2, 3):
+        raised = [jnp.zeros_like(x)]
+        for k, value in enumerate(values):
+            left, right = near[3 + k - degree], near[3 + k]
+            raised[k] += value * ((right - x) / (right - left))
+            raised.append(value * ((x - left) / (right - left)))
+        values = raised
+    offset = jnp.arange(len(knots) + 2) - cell[:, None]
+    return sum((jnp.where(offset == k, v[:, None], 0) for k, v in enumerate(values)), x[:0].sum())
+
+
+def _quantiles(x: Array, weights: Array, count: int) -> Array:
+    """Quantiles of the distinct values, so that ties in the data give no tied knots."""
+    checked_range(*extent(x, weights))
+
+    def of_column(values: Array) -> Array:
+        values = jnp.sort(jnp.where(weights > 0, values, jnp.inf))
+        fresh = jnp.append(True, values[1:] > values[:-1]) & (values < jnp.inf)
+        ranks = jnp.cumsum(fresh) - 1
+        whole, part = jnp.divmod(jnp.arange(count) * ranks[-1], count - 1)
+        below, above = (
+            values[jnp.searchsorted(ranks, rank)] for rank in (whole, whole + (part > 0))
+        )
+        return below + part.astype(x.dtype) / (count - 1) * (above - below)
+
+    return jax.vmap(of_column, 1, 1)(x)

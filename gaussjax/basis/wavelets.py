@@ -1,0 +1,141 @@
+"""Orthonormal wavelets on a circle, and smoothing by shrinking their coefficients.
+
+``order`` is the number of vanishing moments of a Daubechies wavelet, and 1 is Haar's. Transforms
+agree with PyWavelets' ``"periodization"`` mode, carried to the coarsest level.
+"""
+
+import functools
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.scipy.special import ndtri
+
+from gaussjax.basis.base import Basis, check_size, checked_range, extent
+from gaussjax.core.arguments import Data, Parameter, Rows, Targets, Weights, check_choice
+from gaussjax.core.faults import Fault, require
+from gaussjax.core.public import public
+from gaussjax.core.pytree import static
+from gaussjax.core.shapes import expect_shape
+from gaussjax.optim.proximal import soft_threshold
+
+_MAX_ORDER = 20
+
+
+@functools.cache
+def _filters(order: int) -> np.ndarray:
+    """The low and the high pass, from the roots of Daubechies's polynomial inside the circle."""
+    if not isinstance(order, int) or not 1 <= order <= _MAX_ORDER:
+        raise ValueError(f"`order` is {order!r}, but should be from 1 to {_MAX_ORDER}.")
+    scaled = [math.comb(order - 1 + k, k) / 4**k for k in reversed(range(order))]
+    middle = 1 - np.roots(scaled).astype(complex) / 2
+    roots = middle - np.sqrt(middle - 1) * np.sqrt(middle + 1)
+    low = np.convolve(np.poly(roots).real, [math.comb(order, k) for k in range(order + 1)])
+    low *= math.sqrt(2) / low.sum()
+    return np.stack([low, low[::-1] * (-1) ** np.arange(2 * order)])
+
+
+def _analyse(signal: Array, order: int) -> Array:
+    if not len(signal) or len(signal) & (len(signal) - 1):
+        raise ValueError(f"The signal has {len(signal)} values, but needs a power of 2.")
+    filters, levels = jnp.asarray(_filters(order), signal.dtype), []
+    while len(signal) > 1:
+        wrapped = jnp.pad(signal, order - 1, mode="wrap").reshape(-1, 2)
+        half = len(signal) // 2
+        taps = jnp.hstack([wrapped[k : k + half] for k in range(order)])
+        signal, detail = filters @ taps.T
+        levels.append(detail)
+    return jnp.concatenate([signal, *reversed(levels)])
+
+
+def _synthesise(coefficients: Array, order: int) -> Array:
+    """The transform is orthogonal, so its transpose undoes it."""
+    return jax.linear_transpose(lambda s: _analyse(s, order), coefficients)(coefficients)[0]
+
+
+@public
+def wavelet_transform(y: Targets, order: int = 1) -> Array:
+    """The coefficients of 2ᵏ equally spaced values: the constant's, then from coarse to fine."""
+    return _analyse(y, order)
+
+
+@public
+def inverse_wavelet_transform(y: Targets, order: int = 1) -> Array:
+    """The values that have the coefficients ``y``."""
+    return _synthesise(y, order)
+
+
+@public
+def wavelet_smooth(
+    y: Targets, order: int = 4, threshold: Parameter = None, *, rule: str = "soft"
+) -> Array:
+    """Denoise equally spaced values, of any number, by shrinking their wavelet coefficients.
+
+    Args:
+        y: The values. Unless their number is a power of 2, they are first mirrored at both ends.
+        order: The wavelet's vanishing moments.
+        threshold: By default ``σ √(2 log n)``, with σ from the median of the finest level.
+        rule: ``"soft"``, which is the lasso in this basis, or ``"hard"``, which keeps large
+            coefficients whole.
+    """
+    check_choice("rule", rule, ("soft", "hard"))
+    if len(y) < 2:
+        return y
+    extra = _power_of_two(len(y)) - len(y)
+    found = _analyse(jnp.pad(y, (extra // 2, extra - extra // 2), mode="symmetric"), order)
+    if threshold is None:
+        deviation = jnp.median(jnp.abs(found[len(found) // 2 :])) / ndtri(jnp.array(0.75, y.dtype))
+        threshold = deviation * math.sqrt(2 * math.log(len(y)))
+    expect_shape("threshold", threshold, ())
+    require(threshold >= 0, Fault.NEGATIVE, "threshold")
+    kept = soft_threshold(found, threshold) if rule == "soft" else found * (abs(found) > threshold)
+    return _synthesise(kept.at[0].set(found[0]), order)[extra // 2 :][: len(y)]
+
+
+def _power_of_two(least: int) -> int:
+    return 1 << (least - 1).bit_length()
+
+
+class Wavelet(Basis):
+    """The ``size`` coarsest wavelets, on ``resolution`` equally spaced points from low to high.
+
+    They are orthonormal on those points, straight between them and level beyond them.
+    ``resolution`` is raised to a power of 2 above ``size``.
+    """
+
+    low: Array
+    high: Array
+    size: int = static()
+    order: int = static()
+    resolution: int = static()
+
+    def __init__(
+        self, low: Any, high: Any, size: int, order: int = 1, resolution: int = 1024
+    ) -> None:
+        vars(self).update(vars(_wavelet(low, high, size, order, resolution)))
+
+    @staticmethod
+    @public
+    def from_data(x: Rows, size: int, order: int = 1, *, weights: Weights = None) -> "Wavelet":
+        """On the range of each column, with a point for each row of ``x``."""
+        return Wavelet(*extent(x, weights), size, order, len(x))
+
+    def _expand(self, x: Array, low: Array, high: Array) -> Array:  # type: ignore[override]
+        units = jnp.eye(self.size, self.resolution, 1, dtype=x.dtype)
+        table = jax.vmap(lambda unit: _synthesise(unit, self.order), out_axes=1)(units)
+        place = jnp.clip((x - low) / (high - low), 0, 1) * (self.resolution - 1)
+        cell = jnp.minimum(place.astype(jnp.int32), self.resolution - 2)
+        return table[cell] + (place - cell)[:, None] * (table[cell + 1] - table[cell])
+
+
+@public
+def _wavelet(low: Data, high: Data, size: int, order: int, resolution: int) -> Wavelet:
+    check_size(size, 1)
+    _filters(order)
+    resolution = _power_of_two(max(resolution, size + 1))
+    return Wavelet._assemble(
+        **checked_range(low, high), size=size, order=order, resolution=resolution
+    )

@@ -1,0 +1,127 @@
+"""Splitting a method's expected squared error into noise, variance and squared bias."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from gaussjax.core.arguments import Parameter, Rows, Unchecked
+from gaussjax.core.arrays import as_array
+from gaussjax.core.faults import Fault, inherit, require
+from gaussjax.core.linalg import eps
+from gaussjax.core.public import public
+from gaussjax.core.result import Result
+from gaussjax.core.shapes import expect_shape
+from gaussjax.distributions.prediction import Prediction
+
+
+class BiasVariance(Result):
+    """The parts of the expected squared error at each test point, over training sets.
+
+    Attributes:
+        squared_bias: The squared distance from ``mean`` to the truth.
+        variance: The variance of the prediction.
+        noise: The variance of a new observation about the truth.
+        mean: The mean prediction.
+    """
+
+    squared_bias: Array
+    variance: Array
+    noise: Array
+    mean: Array
+
+    @property
+    def error(self) -> Array:
+        """The sum of the three parts."""
+        return self.squared_bias + self.variance + self.noise
+
+
+def bias_variance(
+    key: Array,
+    fit: Callable[[Any, Any], Any],
+    draw: Callable[[Array], tuple[Any, Any]],
+    x_test: Any,
+    truth: Any,
+    *,
+    noise: Any,
+    repeats: int = 200,
+) -> BiasVariance:
+    """Estimate the parts by refitting to many training sets, in one ``vmap``.
+
+    The variance divides by ``repeats``, so the parts add up to the simulated error.
+
+    Args:
+        key: A JAX key.
+        fit: ``fit(x, y)`` gives a value with ``predict``, or a function of ``x_test``.
+        draw: ``draw(key)`` gives a training set ``(x, y)``.
+        x_test: Where to predict.
+        truth: The true function, or its values at ``x_test``.
+        noise: The noise variance: a number, or one for each test point.
+        repeats: How many training sets to draw.
+    """
+    if repeats < 2:
+        raise ValueError(f"`repeats` is {repeats}, but a variance needs at least 2.")
+    # Not compiled as a whole: a cached program would miss changes to what the functions read.
+    refit = jax.vmap(lambda key: _predict(fit(*draw(key)), x_test))
+    predictions, statuses = refit(jax.random.split(key, repeats))
+    values = truth(x_test) if callable(truth) else truth
+    return _parts(predictions.mean(0), predictions.var(0), values, noise, statuses.max(), True)
+
+
+def exact_bias_variance(
+    fit: Callable[[Any, Any], Any],
+    x: Rows,
+    x_test: Any,
+    truth: Callable[[Any], Any],
+    *,
+    noise: Any,
+) -> BiasVariance:
+    """The parts in closed form, for fresh noise at the fixed rows ``x``.
+
+    The fit must be linear in ``y``, as OLS, ridge, and Bayesian regression and GPs with given
+    hyperparameters are. Its mean is then its fit to the truth, and its variance is ``noise`` times
+    the squared weights that it gives the rows. The arguments are those of :func:`bias_variance`,
+    but ``truth`` is a function and ``noise`` one number.
+    """
+    clean, noise = jnp.asarray(as_array("truth", truth(x)), float).ravel(), as_array("noise", noise)
+    expect_shape("noise", noise, ())
+
+    def predict(y: Array) -> tuple[Array, Array]:
+        return _predict(fit(x, y), x_test)
+
+    smoother, _ = jax.jacrev(predict, has_aux=True)(clean)
+    mean, status = predict(clean)
+    nudge = (noise**0.5 + clean.std()) * jnp.cos(jnp.arange(len(clean), dtype=clean.dtype) ** 2)
+    expected = mean + (smoother * nudge).sum(1)
+    size = jnp.abs(mean).max() + jnp.abs(nudge).max() * jnp.abs(smoother).sum(1)
+    linear = jnp.abs(predict(clean + nudge)[0] - expected) <= math.sqrt(eps(mean)) * size
+    return _parts(mean, noise * (smoother**2).sum(1), truth(x_test), noise, status, linear.all())
+
+
+def _predict(fitted: Any, x_test: Any) -> tuple[Array, Array]:
+    predicted = fitted.predict(x_test) if hasattr(fitted, "predict") else fitted(x_test)
+    mean = predicted.mean if isinstance(predicted, Prediction) else jnp.asarray(predicted)
+    expect_shape("the prediction", mean, ("n",), ("n", 1))
+    return mean.ravel(), fitted.status if isinstance(fitted, Result) else jnp.int32(0)
+
+
+@public
+def _parts(
+    mean: Unchecked,
+    variance: Unchecked,
+    truth: Parameter,
+    noise: Parameter,
+    status: Parameter,
+    linear: Parameter,
+) -> BiasVariance:
+    expect_shape("truth", truth, mean.shape, (len(mean), 1), because="It is at `x_test`.")
+    expect_shape("noise", noise, (), mean.shape)
+    inherit(status)
+    require(jnp.isfinite(mean), Fault.PARAMETER_NOT_FINITE, "predictions")
+    require(noise >= 0, Fault.NEGATIVE, "noise")
+    require(linear > 0, Fault.NOT_LINEAR)
+    noise = jnp.broadcast_to(noise, mean.shape)
+    return BiasVariance((mean - truth.ravel()) ** 2, variance, noise, mean)

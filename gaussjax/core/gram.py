@@ -1,0 +1,108 @@
+"""Square roots of a Gram matrix: from the matrix where that keeps enough digits, else by QR."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from gaussjax.core.control import derived_as, motion, when
+from gaussjax.core.linalg import cholesky, eps, invert_lower, nonzero, solve_lower
+from gaussjax.core.memory import reduce_in_blocks
+
+
+class Root(NamedTuple):
+    """An upper-triangular R, for which ``RᵀR`` is a Gram matrix. It carries no derivative."""
+
+    upper: Array
+    inverse: Array  # valid only if clear
+    clear: Array  # whether the matrix is far from singular
+
+
+def gram_root(gram: Array, rows: Array, weights: Array, centre: Any, extra: Array) -> Root:
+    """The root of ``gram``, which is the scatter of ``rows`` plus ``extraᵀ extra``.
+
+    Forming that matrix squares the condition number, so a doubtful one is done again from the rows.
+    """
+    gram, rows, weights, centre, extra = jax.lax.stop_gradient((gram, rows, weights, centre, extra))
+    norms = nonzero(jnp.sqrt(jnp.diag(gram)))
+    factor = cholesky(gram / norms / norms[:, None])
+    inverse = invert_lower(factor)
+    clear = jnp.linalg.norm(inverse.T @ inverse) < eps(gram) ** -0.4
+
+    def merge(upper: Array, more: Array) -> Array:
+        return jnp.linalg.qr(jnp.vstack([upper, more]), mode="r")
+
+    def centred(rows: Array, weights: Array) -> Array:
+        return jnp.sqrt(weights)[:, None] * (rows - centre)
+
+    def by_reflections() -> Array:
+        return merge(reduce_in_blocks(merge, centred, jnp.zeros_like(gram), rows, weights), extra)
+
+    return Root(when(~clear, by_reflections, factor.T * norms), inverse.T / norms[:, None], clear)
+
+
+class Directions(NamedTuple):
+    """The singular values and right vectors of a root, and the rounding in each value."""
+
+    values: Array
+    vectors: Array  # as columns
+    rounding: Array
+
+
+def directions(upper: Array, offsets: Any = 0) -> Directions:
+    """Decompose a root. ``offsets`` is the length that centring took from each column."""
+    norms = jnp.linalg.norm(upper, axis=0)
+    # With the long columns first, the short ones keep their digits.
+    order = jnp.argsort(-norms)
+    _, values, turned = jnp.linalg.svd(upper[:, order], full_matrices=False)
+    vectors = turned.T[jnp.argsort(order)]
+    reach = (16 * norms + 2 * offsets) @ jnp.abs(vectors)
+    return Directions(values, vectors, eps(upper) * reach)
+
+
+class Whitening(NamedTuple):
+    """A matrix W for which ``W Wᵀ`` is the inverse of a Gram matrix, or a pseudoinverse."""
+
+    matrix: Array
+    span: Array  # orthonormal columns, or 0, that span the scaled rows
+    doubtful: Array  # a column that rounding may or may not have made dependent, or -1
+
+
+def whitening(root: Root, gram: Array, scale: Array, offsets: Any = 0) -> Whitening:
+    """Invert a root. Rank, and the pseudoinverse, are those of the columns divided by ``scale``."""
+    scale, offsets = jax.lax.stop_gradient((scale, offsets))
+
+    def truncated() -> Whitening:
+        # A column that varies only by rounding would otherwise lend that noise to all the others.
+        varies = jnp.linalg.norm(root.upper, axis=0) > 4 * eps(gram) * offsets
+        unit = varies / scale
+        values, vectors, rounding = directions(root.upper * unit, offsets * unit)
+        live = values > jnp.maximum(rounding, 4 * eps(gram) * values[0])
+        doubtful = live & (values < 8 * rounding)
+        culprit = jnp.argmax(jnp.abs(vectors[:, jnp.argmax(doubtful)])).astype(jnp.int32)
+        matrix = unit[:, None] * vectors * jnp.where(live, 1 / values, 0)
+        return Whitening(matrix, vectors * live, jnp.where(doubtful.any(), culprit, -1))
+
+    whole = Whitening(root.inverse, jnp.eye(len(gram), dtype=gram.dtype), jnp.int32(-1))
+    coarse = (64 * eps(gram) * offsets * jnp.linalg.norm(root.inverse, axis=1) > 1).any()
+    found = when(~root.clear | coarse, truncated, whole) if len(gram) else whole
+    return found._replace(matrix=derived_as(_rewhitened, found.matrix, gram))
+
+
+def _stretch(matrix: Array, gram: Array) -> Array:
+    """The identity, as the factor of ``Wᵀ gram W``, with the derivatives of that."""
+    return cholesky(jnp.eye(len(gram), dtype=gram.dtype) + matrix.T @ motion(gram) @ matrix)
+
+
+def _rewhitened(matrix: Array, gram: Array) -> Array:
+    return solve_lower(_stretch(matrix, gram), matrix.T).T
+
+
+def differentiable_factor(upper: Array, gram: Array) -> Array:
+    """The factor of a positive definite ``gram``, from an accurate root of it."""
+
+    def refactored(factor: Array, gram: Array) -> Array:
+        return factor @ _stretch(invert_lower(factor).T, gram)
+
+    return derived_as(refactored, upper.T * jnp.sign(jnp.diag(upper)), gram)

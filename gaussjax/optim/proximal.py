@@ -1,0 +1,70 @@
+"""Accelerated proximal gradient, as an optax transformation."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+from jax.typing import ArrayLike
+
+
+def soft_threshold(x: ArrayLike, threshold: ArrayLike) -> Array:
+    """Move ``x`` towards 0 by ``threshold``, stopping there: the proximal map of the L1 norm."""
+    return x - jnp.clip(x, jnp.negative(threshold), threshold)
+
+
+class ProximalState(NamedTuple):
+    """The state of :func:`proximal_gradient`. ``iterate`` is the answer, with its exact zeros."""
+
+    iterate: Any
+    run: Array  # steps since momentum was last dropped
+    count: Array
+
+
+def proximal_gradient(
+    prox: Callable[[Any, Any], Any], learning_rate: optax.ScalarOrSchedule
+) -> optax.GradientTransformation:
+    """Minimise a smooth loss plus a penalty, by FISTA with adaptive restart.
+
+    Pass gradients of the smooth loss alone. The parameters in the loop run ahead of the iterate,
+    so read the answer from ``state.iterate``. Momentum is dropped whenever it points uphill, as
+    in O'Donoghue and Candès (2015).
+
+    Args:
+        prox: ``prox(params, step)`` gives the pytree z that minimises
+            ``step * penalty(z) + ‖z - params‖² / 2``.
+        learning_rate: A number or a schedule, at most 1 over the loss's largest curvature.
+
+    >>> import optax
+    >>> optimizer = gj.proximal_gradient(lambda w, step: gj.soft_threshold(w, step), 0.5)
+    >>> params = jnp.zeros(2)
+    >>> state = optimizer.init(params)
+    >>> for _ in range(30):
+    ...     updates, state = optimizer.update(params - jnp.array([3.0, 0.5]), state, params)
+    ...     params = optax.apply_updates(params, updates)
+    >>> print(state.iterate.round(3))
+    [2. 0.]
+    """
+
+    def init(params: Any) -> ProximalState:
+        return ProximalState(params, jnp.int32(0), jnp.int32(0))
+
+    def update(grads: Any, state: ProximalState, params: Any = None) -> tuple[Any, ProximalState]:
+        if params is None:
+            raise ValueError(
+                "proximal_gradient needs the parameters: update(grads, state, params)."
+            )
+        step = learning_rate(state.count) if callable(learning_rate) else learning_rate
+        moved = prox(jax.tree.map(lambda p, g: p - step * g, params, grads), step)
+        iterate = jax.tree.map(lambda new, p: new.astype(jnp.result_type(p)), moved, params)
+        descent, move = optax.tree.sub(iterate, params), optax.tree.sub(iterate, state.iterate)
+        agreement = optax.tree.sum(optax.tree.mul(descent, move))
+        run = jnp.where(agreement < 0, 0, state.run + 1)
+        updates = jax.tree.map(
+            lambda d, m: d + (run / (run + 3)).astype(m.dtype) * m, descent, move
+        )
+        return updates, ProximalState(iterate, run, optax.safe_increment(state.count))
+
+    return optax.GradientTransformation(init, update)

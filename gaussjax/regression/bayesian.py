@@ -1,0 +1,153 @@
+"""Bayesian linear regression."""
+
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from gaussjax.core.arguments import Integers, Parameter, Rows, Targets, Weights, check_rows
+from gaussjax.core.faults import Fault, require
+from gaussjax.core.linalg import nonzero, safe_sqrt, whiten_rows
+from gaussjax.core.memory import map_in_blocks, refuse_oversized
+from gaussjax.core.public import public, public_property
+from gaussjax.core.roots import triangularise
+from gaussjax.core.shapes import BATCH_HINT, expect_columns, expect_shape
+from gaussjax.distributions import factors
+from gaussjax.distributions.gaussian import Gaussian
+from gaussjax.distributions.prediction import Prediction
+from gaussjax.regression.design import LinearFit
+from gaussjax.regression.empirical import maximise_evidence
+from gaussjax.regression.evidence import Belief, Digest, infer
+
+_MAX_STEPS = 2000
+
+
+class BayesianFit(LinearFit):
+    """A Bayesian linear regression. ``coef`` and ``intercept`` are posterior means.
+
+    Attributes:
+        prior: The Gaussian over the coefficients, as given or as chosen.
+        noise: The noise variance, likewise.
+        log_evidence: The log marginal likelihood of all the rows so far.
+        converged: Whether the search for a prior or a noise had nothing left to gain.
+        steps: How many updates that search made.
+    """
+
+    prior: Gaussian
+    noise: Array
+    log_evidence: Array
+    converged: Array
+    steps: Array
+    _digest: Digest
+    _belief: Belief
+
+    @public_property
+    def posterior(self) -> Gaussian:
+        """The Gaussian over the intercept, if there is one, and then the coefficients."""
+        refuse_oversized("A joint posterior", len(self.coef), self.coef.dtype, 4, "columns")
+        belief, singular = self._belief, self.prior.allow_singular
+        if belief.rows is not None:
+            belief = infer(self._digest, *_parts(self.prior), self.noise, dense=True)
+        mean, root = self.coef, whiten_rows(belief.factor, factors.dense(_parts(self.prior)[1]))
+        if self._digest.intercept:
+            level = jnp.append(jnp.sqrt(self.noise / self._digest.mass), -self._centre @ root)
+            root = jnp.vstack([level, jnp.pad(root, ((0, 0), (1, 0)))])
+            mean = jnp.append(self.intercept, mean)
+        return Gaussian._from_factor(mean, triangularise(root, singular=singular), singular)
+
+    @public
+    def predictive(self, x: Rows) -> Prediction:
+        """The posterior mean and variance at each row of ``x``."""
+        mean, factor = self._predict(x), _parts(self.prior)[1]
+
+        def variance(x: Array) -> Array:
+            centred = x - self._centre
+            return self._belief.variance(centred * factor if factor.ndim == 1 else centred @ factor)
+
+        var = map_in_blocks(variance, x, x.shape[1])
+        var += self._digest.intercept * self.noise / nonzero(self._digest.mass)
+        return Prediction(mean, var, var + self.noise)
+
+    @public
+    def update(self, x: Rows, y: Targets, *, weights: Weights = None) -> "BayesianFit":
+        """The fit after these rows too, with the same ``prior`` and ``noise``."""
+        expect_columns(x, len(self.coef))
+        digest = self._digest.merged(Digest.of(x, y, weights, self._digest.intercept))
+        return _fit(digest, self.prior, self.noise, self.converged, self.steps)
+
+
+def _parts(prior: Gaussian) -> tuple[Array, Array]:
+    return prior.mean, prior._factor if prior._factor.ndim == 1 else jnp.tril(prior._factor)
+
+
+def _fit(digest: Digest, prior: Gaussian, noise: Array, *search: Any) -> BayesianFit:
+    mean, factor = _parts(prior)
+    belief = infer(digest, mean, factor, noise)
+    require(jnp.isfinite(belief.log_evidence), Fault.OVERFLOW, "x")
+    coef, centre, level = (
+        mean + factors.colour(factor, belief.mean),
+        *jnp.split(digest.centre, [-1]),
+    )
+    line = coef, level[0] - centre @ coef, centre, level[0]
+    return BayesianFit(*line, prior, noise, belief.log_evidence, *search, digest, belief)
+
+
+@public
+def bayesian_regression(
+    x: Rows,
+    y: Targets,
+    prior: Gaussian | None = None,
+    noise: Parameter = None,
+    *,
+    weights: Weights = None,
+    intercept: bool = True,
+    standardize: bool = False,
+    ard: bool = False,
+    max_steps: Integers = None,
+) -> BayesianFit:
+    """The posterior of a linear model. What is ``None`` is chosen to maximise the evidence.
+
+    Args:
+        x: The rows, ``(n, d)`` or ``(n,)``.
+        y: The targets, ``(n,)``.
+        prior: Any Gaussian over the d coefficients. By default it has mean 0 and one variance.
+        noise: The noise variance.
+        weights: Row i has noise ``noise / weights[i]``. Weight 0 removes it.
+        intercept: Whether to fit one. Its prior is flat.
+        standardize: Whether the one variance is that of standardised columns' coefficients.
+        ard: Whether each column has its own prior variance. Useless columns get nearly 0.
+        max_steps: The most updates for the search. Without it, a plain call that has not
+            converged after 2,000 raises :class:`gaussjax.ConvergenceError`.
+
+    >>> fit = gj.bayesian_regression([0.0, 1.0, 2.0], [0.0, 2.0, 4.0], gj.Gaussian(0.0, 1.0), 2.0)
+    >>> print(fit.posterior.mean.round(3))
+    [1. 1.]
+    """
+    check_rows(x, weights)
+    d, digest = x.shape[1], Digest.of(x, y, weights, intercept)
+    if noise is not None:
+        expect_shape("noise", noise, (), because=BATCH_HINT)
+        require(noise > 0, Fault.NOT_POSITIVE, "noise")
+    if free := prior is None:
+        squares = (digest.rows**2).sum(0) if digest.gram is None else jnp.diag(digest.gram)
+        scale = nonzero(safe_sqrt(squares[:-1] / digest.mass)) if standardize or ard else 1
+        prior = Gaussian._from_factor(jnp.zeros(d, x.dtype), jnp.ones(d, x.dtype) / scale)
+    elif ard or standardize:
+        raise ValueError(
+            "`ard` and `standardize` shape a chosen prior, and cannot go with one given."
+        )
+    assert prior is not None
+    hint = "It covers the coefficients alone. To go on from a posterior, use the fit's update."
+    expect_shape("prior.mean", prior.mean, (d,), because=hint)
+    prior = prior._with(_status=jnp.zeros((), x.dtype))
+    if not free and noise is not None:
+        return _fit(digest, prior, noise, jnp.array(True), jnp.int32(0))
+
+    require(noise is not None or digest.count > intercept, Fault.NO_RESIDUAL_DF)
+    budget = _MAX_STEPS if max_steps is None else max_steps
+    found = maximise_evidence(
+        digest, *_parts(prior), noise, free_scale=free, ard=ard, max_steps=budget
+    )
+    return _fit(
+        digest, prior._with(_factor=found.factor), found.noise, found.converged, found.steps
+    )

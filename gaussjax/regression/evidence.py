@@ -1,0 +1,113 @@
+"""The evidence and the posterior of a linear model, from rows that may have been compressed."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from gaussjax.core.control import motion
+from gaussjax.core.gram import differentiable_factor, gram_root
+from gaussjax.core.linalg import LOG_2PI, safe_sqrt, solve_factored, solve_lower
+from gaussjax.core.moments import scatter, weighted_mean
+from gaussjax.core.pytree import Pytree, static
+from gaussjax.distributions import factors
+
+# Up to this many columns a digest is square, however few its rows, so that it can carry a scan.
+_ALWAYS_SQUARE = 256
+
+
+class Digest(Pytree):
+    """All that a linear model needs of its data ``[x | y]``.
+
+    ``rows`` have the scatter of the centred data. If those are tall, ``rows`` is a square root
+    without a derivative, and ``gram`` is the scatter itself, with one.
+    """
+
+    rows: Array
+    gram: Array | None
+    centre: Array
+    mass: Array  # the sum of the weights
+    count: Array
+    log_weights: Array
+    intercept: bool = static()
+
+    @classmethod
+    def of(cls, x: Array, y: Array, weights: Array, intercept: bool) -> "Digest":
+        data, kept = jnp.column_stack([x, y]), weights > 0
+        centre = weighted_mean(data, weights) * intercept
+        sums = weights.sum(), kept.sum().astype(x.dtype), jnp.log(jnp.where(kept, weights, 1)).sum()
+        return cls(*_compressed(data, weights, centre), centre, *sums, intercept)
+
+    def merged(self, other: "Digest") -> "Digest":
+        """The digest of both sets of rows."""
+        mass, gap = self.mass + other.mass, other.centre - self.centre
+        share = other.mass / jnp.where(mass > 0, mass, 1)
+        rows = jnp.vstack([self.rows, other.rows, gap])
+        weights = jnp.ones(len(rows), rows.dtype).at[-1].set(self.mass * share)
+        rows, gram = _compressed(rows, weights, 0)
+        for part in (self, other):
+            gram = gram if part.gram is None else gram + motion(part.gram)
+        counts = self.count + other.count, self.log_weights + other.log_weights
+        return Digest(rows, gram, self.centre + share * gap, mass, *counts, self.intercept)
+
+    def standardised(self, mean: Array, factor: Array) -> tuple[Array, Array | None]:
+        """``rows`` and ``gram`` for u, where ``coef = mean + factor @ u``."""
+
+        def turn(rows: Array) -> Array:
+            x, y = rows[:, :-1], rows[:, -1]
+            return jnp.column_stack([x * factor if factor.ndim == 1 else x @ factor, y - x @ mean])
+
+        return turn(self.rows), None if self.gram is None else turn(turn(self.gram).T)
+
+
+def _compressed(rows: Array, weights: Array, centre: Array | int) -> tuple[Array, Array | None]:
+    if rows.shape[1] > max(len(rows), _ALWAYS_SQUARE):
+        return safe_sqrt(weights)[:, None] * (rows - centre), None
+    gram = scatter(rows, weights, centre)
+    return gram_root(gram, rows, weights, centre, gram[:0]).upper, gram
+
+
+def _plus_identity(rows: Array, gram: Array | None) -> Array:
+    """The factor of ``I + rowsᵀ rows``. If ``gram`` is given, derivatives come from that."""
+    identity = jnp.eye(rows.shape[1], dtype=rows.dtype)
+    value = rows.T @ rows + identity
+    root = gram_root(value, rows, jnp.ones(len(rows), rows.dtype), 0, identity)
+    return differentiable_factor(root.upper, value if gram is None else gram + identity)
+
+
+class Belief(NamedTuple):
+    """The posterior of u, whose prior is standard normal.
+
+    ``factor`` is that of its precision ``I + AᵀA``. For wide ``rows`` A it is that of ``I + A Aᵀ``.
+    """
+
+    mean: Array
+    factor: Array
+    rows: Array | None
+    log_evidence: Array
+
+    def variance(self, loadings: Array) -> Array:
+        """That of ``loadings @ u``, for each row of ``loadings``."""
+        if self.rows is None:
+            return (solve_lower(self.factor, loadings.T) ** 2).sum(0)
+        # As a sum of squares: the prior less what is explained would cancel.
+        gain = solve_factored(self.factor, self.rows @ loadings.T)
+        return ((loadings - gain.T @ self.rows) ** 2).sum(1) + (gain**2).sum(0)
+
+
+def infer(digest: Digest, mean: Array, factor: Array, noise: Array, dense: bool = False) -> Belief:
+    """Update the prior with this ``mean`` and ``factor``. ``dense`` forms the d by d precision."""
+    rows, gram = digest.standardised(mean, factor)
+    rows, wide = rows * jax.lax.rsqrt(noise), None
+    if gram is not None or dense:
+        whole = _plus_identity(rows, None if gram is None else gram / noise)
+        lower, misfit = whole[:-1, :-1], whole[-1, -1] ** 2 - 1
+        shift = solve_lower(lower, whole[-1, :-1], transpose=True)
+    else:
+        wide, lower = rows[:, :-1], _plus_identity(rows[:, :-1].T, None)
+        misfit = (solve_lower(lower, rows[:, -1]) ** 2).sum()
+        shift = solve_factored(lower, rows[:, -1]) @ wide
+    volume = (digest.count - digest.intercept) * (LOG_2PI + jnp.log(noise)) - digest.log_weights
+    volume += jnp.log(digest.mass) if digest.intercept else 0
+    return Belief(shift, lower, wide, -(misfit + volume) / 2 - factors.half_log_det(lower))

@@ -1,0 +1,113 @@
+"""One round on a fixed set of columns: proximal gradient, and an exact finish if that is slow."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from gaussjax.core.control import choose, when
+from gaussjax.optim.proximal import proximal_gradient, soft_threshold
+from gaussjax.regression.lasso.hessians import Implicit, Stored, largest_curvature
+from gaussjax.regression.lasso.optimality import Point
+
+_STEPS_BETWEEN_CHECKS = 10
+_TRIAL_STEPS = 6
+
+
+class Round(NamedTuple):
+    coef: Array
+    steps: Array
+    slow: Array  # the lanes that proximal gradient did not finish
+
+
+def descend(
+    hessian: Stored | Implicit,
+    start: Point,
+    thresholds: Array,
+    *,
+    tol: Array,
+    done: Array,
+    polish: Array,
+    budget: Array,
+) -> Round:
+    """Improve the lanes that are not ``done``. Those in ``polish`` get a finish in any case."""
+    # By about this many steps, proximal gradient has cost as much as the finish will.
+    patience = min(max(start.coef.shape[1], 30), 500)
+
+    def finished(point: Point) -> Array:
+        return done | point.is_optimal(thresholds, tol, margin=0.75)
+
+    point, steps = _accelerate(hessian, start, thresholds, finished, jnp.minimum(patience, budget))
+    slow = ~finished(point)
+
+    def finish(lane: tuple[Point, Array, Array]) -> tuple[Array, Array]:
+        return _settle(hessian, *lane)
+
+    wanted = (slow | polish) & ~done & (steps < budget)
+    coef, solves = when(
+        wanted.any(),
+        lambda: jax.lax.map(finish, (point, thresholds, wanted)),
+        (point.coef, jnp.zeros(len(done), jnp.int32)),
+    )
+    return Round(jnp.where(done[:, None], start.coef, coef), steps + solves.max(), slow)
+
+
+def _accelerate(
+    hessian: Stored | Implicit, start: Point, thresholds: Array, finished: Any, budget: Array
+) -> tuple[Point, Array]:
+    """Run all lanes together, so that the products are of matrices."""
+    rate = 1 / largest_curvature(hessian, start.coef[0])
+
+    def optimizer(thresholds: Array) -> optax.GradientTransformation:
+        return proximal_gradient(lambda coef, step: soft_threshold(coef, step * thresholds), rate)
+
+    def step(_: int, carry: tuple[Array, Any]) -> tuple[Array, Any]:
+        params, state = carry
+        grads = hessian.times(params - start.coef) - start.pull
+        updates, state = jax.vmap(lambda t, *lane: optimizer(t).update(*lane))(
+            thresholds, grads, state, params
+        )
+        return optax.apply_updates(params, updates), state
+
+    def stretch(carry: tuple[Any, Point, Array]) -> tuple[Any, Point, Array]:
+        running = jax.lax.fori_loop(0, _STEPS_BETWEEN_CHECKS, step, carry[0])
+        point = start.moved_to(running[1].iterate, hessian)
+        return running, point, carry[2] + _STEPS_BETWEEN_CHECKS
+
+    first = (start.coef, jax.vmap(optimizer(thresholds).init)(start.coef)), start, jnp.int32(0)
+    _, end, steps = jax.lax.while_loop(
+        lambda carry: ~finished(carry[1]).all() & (carry[2] < budget), stretch, first
+    )
+    return end, steps
+
+
+def _settle(
+    hessian: Stored | Implicit, start: Point, thresholds: Array, wanted: Array
+) -> tuple[Array, Array]:
+    """Minimise with the signs held, by Newton steps that drop the coefficients that reach 0.
+
+    On a support that is too large to be independent, the step is long and flat, and ends in a drop.
+    """
+
+    def newton(carry: tuple[Point, Array, Array]) -> tuple[Point, Array, Array]:
+        point, _, solves = carry
+        coef = point.coef
+        net = point.pull - jnp.sign(coef) * thresholds
+        step = jnp.nan_to_num(hessian.solver((coef != 0) | (thresholds == 0))(net))
+        crossing = jnp.where((coef * step < 0) & (thresholds > 0), -coef / step, jnp.inf)
+        first = jnp.minimum(crossing.min(), 1)
+        # Going as far as the first crossing is sure to gain. Going further may drop many at once.
+        lengths = jnp.append(
+            first, first ** jnp.linspace(0, 1, _TRIAL_STEPS, False, dtype=net.dtype)
+        )
+        moves = jnp.where(lengths[:, None] >= crossing, -coef, lengths[:, None] * step)
+        gains = (moves * (net - hessian.times(moves) / 2)).sum(1)
+        moved = point.moved_to(coef + moves[jnp.argmax(gains)], hessian)
+        return choose(gains.max() >= 0, moved, point), (first < 1) & (gains.max() >= 0), solves + 1
+
+    end, _, solves = jax.lax.while_loop(
+        lambda carry: carry[1], newton, (start, wanted, jnp.int32(0))
+    )
+    return end.coef, solves

@@ -1,0 +1,234 @@
+"""The lasso at one penalty, along a path, and chosen by cross-validation."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from gaussjax.core.arguments import Folds, Integers, Parameter, Rows, Targets, Weights
+from gaussjax.core.faults import Fault, map_checked, require
+from gaussjax.core.folds import Validation, split_weights
+from gaussjax.core.linalg import eps, nonzero
+from gaussjax.core.public import public
+from gaussjax.regression.design import Design, LinearFit, check_penalty, require_in_range
+from gaussjax.regression.lasso.derivatives import differentiable
+from gaussjax.regression.lasso.problem import Problem
+from gaussjax.regression.lasso.solver import solve
+
+_MAX_STEPS = 100_000
+_GRID_SIZE = 100
+
+
+class LassoFit(LinearFit):
+    """A lasso or elastic net. Coefficients that the penalty removes are exactly 0.
+
+    Attributes:
+        penalty: The penalty that it was fitted with.
+        max_penalty: The least single penalty at which every coefficient is 0.
+        gap: The duality gap over the objective at zero. It bounds what is left to gain.
+        converged: Whether the gap is below ``tol``, or only rounding is left.
+        steps: How many steps the solver took.
+    """
+
+    penalty: Array
+    max_penalty: Array
+    gap: Array
+    converged: Array
+    steps: Array
+
+
+class LassoPath(LinearFit):
+    """As :class:`LassoFit`. ``coef``, ``intercept``, ``gap`` and predictions go by penalty."""
+
+    penalties: Array
+    max_penalty: Array
+    gap: Array
+    converged: Array
+    steps: Array
+
+
+class LassoCVFit(LassoFit):
+    """The lasso with the least cross-validated error.
+
+    Attributes:
+        penalties: The penalties that were tried.
+        errors: For each, the mean over folds of the held-out mean squared error.
+        std_errors: The standard error of each of those means.
+        one_se_penalty: The largest penalty whose error is within one of the least.
+        path: The fits to all the rows.
+    """
+
+    penalties: Array
+    errors: Array
+    std_errors: Array
+    one_se_penalty: Array
+    path: LassoPath
+
+
+@public
+def lasso(
+    x: Rows,
+    y: Targets,
+    penalty: Parameter,
+    *,
+    weights: Weights = None,
+    l2: Parameter = 0.0,
+    intercept: bool = True,
+    standardize: bool = False,
+    tol: Parameter = None,
+    max_steps: Integers = None,
+) -> LassoFit:
+    """Minimise ``RSS + Σ penalty |coef| + l2 ‖coef‖²``. It is differentiable in every array.
+
+    scikit-learn's ``Lasso(alpha)`` and glmnet's ``lambda`` are ``penalty / (2 n)``. For
+    ``ElasticNet``, ``penalty = 2 n alpha l1_ratio`` and ``l2 = n alpha (1 - l1_ratio)``.
+
+    Args:
+        x: The rows, ``(n, d)`` or ``(n,)``.
+        y: The targets, ``(n,)``.
+        penalty: A number, or one for each column. A column with 0 is not penalised.
+        weights: They multiply the squared residuals. Weight 0 removes a row.
+        l2: A ridge penalty, which makes this the elastic net.
+        intercept: Whether to fit one. It has no penalty.
+        standardize: Whether the penalties are on the coefficients of columns of variance 1.
+            ``coef`` is in the units of ``x`` either way.
+        tol: Stop once ``gap`` is below this. By default, go on to the minimiser itself.
+        max_steps: Stop after about this many. Without it, a plain call that does not converge
+            raises :class:`gaussjax.ConvergenceError`.
+
+    >>> x = np.array([[1.0, 1.0], [2.0, 0.0], [3.0, 0.0], [4.0, 1.0]])
+    >>> print(gj.lasso(x, [2.0, 4.0, 6.0, 8.1], penalty=1.3).coef.round(3))
+    [1.9 0. ]
+    """
+    check_penalty("penalty", penalty, (), (x.shape[1],))
+    problem = _problem(Design.checked(x, y, weights, intercept), l2, standardize)
+    coef, fields = _solve(problem, penalty.reshape(1, -1), l2, tol, max_steps)
+    return LassoFit(
+        **problem.design.line(coef[0]), **fields | {"gap": fields["gap"][0]}, penalty=penalty
+    )
+
+
+@public
+def lasso_path(
+    x: Rows,
+    y: Targets,
+    penalties: Parameter = None,
+    *,
+    weights: Weights = None,
+    l2: Parameter = 0.0,
+    intercept: bool = True,
+    standardize: bool = False,
+    tol: Parameter = None,
+    max_steps: Integers = None,
+) -> LassoPath:
+    """The lasso at each of ``penalties``, which may come in any order.
+
+    By default there are 100, from ``max_penalty`` down to a thousandth of it, or to a hundredth
+    with fewer rows than columns. The other arguments are those of :func:`lasso`.
+    """
+    problem = _problem(Design.checked(x, y, weights, intercept), l2, standardize)
+    penalties = _grid(problem.design, standardize) if penalties is None else penalties
+    check_penalty("penalties", penalties, ("penalties",))
+    return _path(problem, penalties, l2, tol, max_steps)
+
+
+@public
+def lasso_cv(
+    x: Rows,
+    y: Targets,
+    penalties: Parameter = None,
+    *,
+    folds: Folds = 5,
+    weights: Weights = None,
+    l2: Parameter = 0.0,
+    intercept: bool = True,
+    standardize: bool = False,
+    tol: Parameter = None,
+    max_steps: Integers = None,
+) -> LassoCVFit:
+    """Choose among ``penalties`` by cross-validation.
+
+    ``folds`` is a count, for folds shuffled in a fixed way, or a matrix as from
+    :func:`gaussjax.fold_weights`. Each fold is centred and standardised on its own rows, and its
+    penalties are scaled by its share of the weight. The rest is as for :func:`lasso_path`.
+    """
+    design = Design.checked(x, y, weights, intercept)
+    penalties = _grid(design, standardize) if penalties is None else penalties
+    check_penalty("penalties", penalties, ("penalties",))
+    training, held_out = split_weights(folds, weights)
+
+    def fit(training: Array) -> LassoPath:
+        share = training.sum() / weights.sum()
+        problem = _problem(Design.of(x, y, training, intercept), share * l2, standardize)
+        return _path(problem, share * penalties, share * l2, tol, max_steps)
+
+    # All the rows are one more fold, so the solver is compiled once. Folds go in turn, as each
+    # has its own copy of a wide x and its own number of steps.
+    paths = map_checked(fit, jnp.vstack([weights, training]), in_turn=True)
+    path, others = (jax.tree.map(lambda part, i=i: part[i], paths) for i in (0, slice(1, None)))
+    scores = Validation.of(_held_out_errors(design, others, held_out))
+    best = jnp.argmin(scores.errors)
+    return LassoCVFit(
+        **design.line(path.coef[best]),
+        penalty=penalties[best],
+        max_penalty=path.max_penalty,
+        gap=path.gap[best],
+        converged=paths.converged.all(),
+        steps=paths.steps.sum(dtype=jnp.int32),
+        penalties=penalties,
+        errors=scores.errors,
+        std_errors=scores.std_errors,
+        one_se_penalty=scores.within_one_std_error(penalties),
+        path=path,
+    )
+
+
+def _problem(design: Design, l2: Array, standardize: bool) -> Problem:
+    check_penalty("l2", l2, ())
+    problem = Problem.of(design, l2, standardize)
+    require_in_range(design, problem.squares)
+    return problem
+
+
+def _grid(design: Design, standardize: bool) -> Array:
+    scale = design.scale(design.squares()) if standardize else 1
+    top = 2 * jnp.abs(design.correlate(jnp.zeros_like(design.centre))[0] / scale).max()
+    depth = jnp.where(design.count < len(design.centre), 1e-2, 1e-3).astype(top.dtype)
+    return nonzero(top) * depth ** jnp.linspace(0, 1, _GRID_SIZE, dtype=top.dtype)
+
+
+def _solve(
+    problem: Problem, penalties: Array, l2: Array, tol: Array | None, max_steps: Array | None
+) -> tuple[Array, dict[str, Any]]:
+    """The coefficients for each row of ``penalties``, and the fields that report on them."""
+    if tol is not None:
+        check_penalty("tol", tol, ())
+    fixed, rows, tol = jax.lax.stop_gradient((problem, penalties, tol))
+    found = solve(fixed, rows, tol, jnp.int32(_MAX_STEPS) if max_steps is None else max_steps)
+
+    least = fixed.thresholds(jnp.where(rows > 0, rows, jnp.inf).min(0))
+    lost = (least + fixed.ridge < 32 * eps(least)).sum()
+    require(lost <= fixed.design.count - fixed.design.intercept, Fault.PENALTY_UNRESOLVED)
+    coef = differentiable(fixed.in_data_units(found.coef), problem, penalties, l2)
+    report = {"gap": found.gap, "converged": found.converged, "steps": found.steps}
+    return coef, report | {"max_penalty": problem.max_penalty}
+
+
+def _path(problem: Problem, penalties: Array, l2: Array, tol: Any, max_steps: Any) -> LassoPath:
+    order = jnp.argsort(-penalties)
+    coef, fields = _solve(problem, penalties[order, None], l2, tol, max_steps)
+    back = jnp.argsort(order)
+    fields |= {"gap": fields["gap"][back], "penalties": penalties}
+    return LassoPath(**problem.design.line(coef[back]), **fields, _status=jnp.zeros_like(l2))
+
+
+def _held_out_errors(design: Design, paths: LassoPath, held_out: Array) -> Array:
+    """The weighted mean squared error of each fold's path, ``(folds, penalties)``."""
+
+    def one(fold: tuple[LassoPath, Array]) -> Array:
+        path, weights = fold
+        unseen = design._with(weights=weights, centre=path._centre, level=path._level)
+        return unseen.correlate(path.coef)[1] / weights.sum()
+
+    return jax.lax.map(one, (paths, held_out))

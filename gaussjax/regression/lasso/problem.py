@@ -1,0 +1,93 @@
+"""A regression in the solver's units."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from gaussjax.core.control import when
+from gaussjax.core.linalg import eps, nonzero, safe_sqrt
+from gaussjax.regression.design import Design
+from gaussjax.regression.lasso.hessians import Implicit, Stored
+from gaussjax.regression.lasso.optimality import Point
+
+
+def largest_set(n: int) -> int:
+    """The size of a working set that holds any support of a lasso on ``n`` rows, and newcomers."""
+    return 8 * ((n + max(n // 4, 64)) // 8)
+
+
+class Problem(NamedTuple):
+    """With few columns this stores their Hessian, and with many it stores the columns."""
+
+    design: Design
+    squares: Array  # of each column
+    scale: Array  # what each coefficient is multiplied by in the penalties
+    cross: Array  # Xᵀy
+    per_unit: Array  # what each column is multiplied by
+    size: Array  # what y is divided by
+    ridge: Array
+    hessian: Stored | Implicit
+
+    @classmethod
+    def of(cls, design: Design, l2: Array, standardize: bool) -> "Problem":
+        n, d = design.x.shape
+        if few := d <= largest_set(n):
+            gram, cross = design.moments()
+            squares = jnp.diag(gram)
+        else:
+            squares, cross = design.squares(), design.correlate(jnp.zeros_like(design.centre))[0]
+        scale = design.scale(squares) if standardize else jnp.ones_like(squares)
+        varies = squares > (4 * eps(squares) * design.centre) ** 2 * design.weights.sum()
+        per_unit = varies * jax.lax.rsqrt(nonzero(squares + l2 * scale**2))
+        ridge = l2 * (scale * per_unit) ** 2
+        if few:
+            hessian: Stored | Implicit = Stored(
+                per_unit[:, None] * gram * per_unit + jnp.diag(ridge)
+            )
+        else:
+            hessian = Implicit((design.rows() * per_unit).T, ridge)
+        size = nonzero(safe_sqrt((design.target**2).sum()))
+        return cls(design, squares, scale, cross, per_unit, size, ridge, hessian)
+
+    @property
+    def max_penalty(self) -> Array:
+        return 2 * (jnp.abs(self.cross) / self.scale).max()
+
+    def thresholds(self, penalties: Array) -> Array:
+        """For a row of penalties in each lane. A constant column gets one that keeps it out."""
+        return jnp.where(
+            self.per_unit > 0, penalties * self.scale * self.per_unit / self.size / 2, 1
+        )
+
+    def in_data_units(self, coef: Array) -> Array:
+        return coef * (self.per_unit * self.size)
+
+    @property
+    def origin(self) -> Point:
+        pull = self.cross * self.per_unit / self.size
+        return Point(jnp.zeros_like(pull), pull, jnp.ones_like(self.size))
+
+    def at(self, coef: Array, from_rows: Array | None = None) -> Point:
+        """The point at ``coef``. The rows give digits that their Hessian has lost."""
+        if isinstance(self.hessian, Implicit):
+            residuals = self.design.target / self.size - coef @ self.hessian.columns
+            return self._penalised(
+                coef, (self.hessian.columns @ residuals.T).T, (residuals**2).sum(-1)
+            )
+
+        def accurate() -> Point:
+            pull, rss = self.design.correlate(self.in_data_units(coef))
+            return self._penalised(coef, pull * self.per_unit / self.size, rss / self.size**2)
+
+        point = self.origin.moved_to(coef, self.hessian)
+        return point if from_rows is None else when(from_rows, accurate, point)
+
+    def _penalised(self, coef: Array, pull: Array, rss: Array) -> Point:
+        return Point(coef, pull - self.ridge * coef, rss + (self.ridge * coef**2).sum(-1))
+
+    def on(self, index: Array) -> Stored:
+        """The Hessian of some of many columns."""
+        assert isinstance(self.hessian, Implicit)
+        return Stored.of(self.hessian.columns[index], self.ridge[index])

@@ -1,0 +1,121 @@
+"""Least squares with a ridge penalty: on the columns' Gram matrix if tall, else on the rows'."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from gaussjax.core.control import derived_as, motion
+from gaussjax.core.faults import Fault, require
+from gaussjax.core.gram import Root, gram_root, whitening
+from gaussjax.core.linalg import nonzero, safe_sqrt
+from gaussjax.regression.design import Design, require_in_range
+
+
+class Tall(NamedTuple):
+    """The equations ``(XᵀX + penalty scale²) coef = Xᵀy``."""
+
+    design: Design
+    scale: Array
+    gram: Array
+    cross: Array
+
+    def root(self, penalty: Any) -> tuple[Root, Array]:
+        """The root of the system's matrix, and that matrix."""
+        design, gram = self.design, self.gram + jnp.diag(penalty * self.scale**2)
+        extra = jnp.diag(jnp.sqrt(penalty) * self.scale)
+        return gram_root(gram, design.x, design.weights, design.centre, extra), gram
+
+    @property
+    def offsets(self) -> Array:
+        """The length that centring took from each column."""
+        return jnp.sqrt(self.design.weights.sum()) * jnp.abs(self.design.centre)
+
+    def solve(self, penalty: Array) -> "Solution":
+        root, gram = self.root(penalty)
+        found = whitening(root, gram, nonzero(jnp.sqrt(jnp.diag(gram))), self.offsets)
+        require(found.doubtful < 0, Fault.NEARLY_DEPENDENT, jnp.maximum(found.doubtful, 0))
+        matrix, penalties = found.matrix, penalty * self.scale**2
+        df = jnp.rint((found.span**2).sum()) - penalties @ (matrix**2).sum(1)
+        return Solution(matrix @ (self.cross @ matrix), df, matrix, found.span, root.clear)
+
+
+def at_optimum(coef: Array, design: Design, matrix: Array, penalties: Array) -> Array:
+    """Give the solution of a tall system its derivatives. ``matrix`` whitens the system."""
+
+    def corrected(coef: Array, design: Design, matrix: Array, penalties: Array) -> Array:
+        return coef + matrix @ (motion(design.correlate(coef)[0] - penalties * coef) @ matrix)
+
+    return derived_as(corrected, coef, design, matrix, penalties)
+
+
+class Wide(NamedTuple):
+    """The equations ``(Z Zᵀ + penalty) α = y``, for the scaled rows Z. Then ``coef`` is ``Zᵀα``.
+
+    Centring and weights of 0 leave directions in which neither Z nor y has any part. Filling those
+    in changes no answer, and keeps the matrix from being singular.
+    """
+
+    design: Design
+    scale: Array
+    rows: Array
+    gram: Array
+
+    @property
+    def idle(self) -> Array:
+        """The projection on those directions."""
+        weights = self.design.weights
+        unit = self.design.intercept * safe_sqrt(weights / weights.sum())
+        return jnp.outer(unit, unit) + jnp.diag(weights == 0)
+
+    @property
+    def fill(self) -> Array:
+        return jax.lax.stop_gradient(nonzero(jnp.trace(self.gram) / self.design.count))
+
+    def root(self, penalty: Any) -> tuple[Root, Array]:
+        """The root of the system's matrix, and that matrix."""
+        identity = jnp.eye(len(self.gram), dtype=self.gram.dtype)
+        gram = self.gram + penalty * identity + self.fill * self.idle
+        extra = jnp.vstack([jnp.sqrt(penalty) * identity, jnp.sqrt(self.fill) * self.idle])
+        return gram_root(gram, self.rows.T, jnp.ones_like(self.scale), 0, extra), gram
+
+    def solve(self, penalty: Array) -> "Solution":
+        root, gram = self.root(penalty)
+        found = whitening(root, gram, jnp.sqrt(self.fill))
+        matrix, target = found.matrix - self.idle @ found.matrix, self.design.target
+        alpha, coef = jnp.zeros_like(target), jnp.zeros_like(self.scale)
+        for step in range(2):  # The second pass restores what the long columns cancelled.
+            left = target - self.rows @ coef - penalty * alpha if step else target
+            change = matrix @ (left @ matrix)
+            alpha, coef = alpha + change, coef + change @ self.rows
+        rank = jnp.rint((found.span**2).sum() - jnp.trace(self.idle))
+        span = self.rows.T @ matrix
+        inverse_root = span @ matrix.T / self.scale[:, None]
+        df = rank - penalty * (matrix**2).sum()
+        return Solution(coef / self.scale, df, inverse_root, span, root.clear)
+
+
+class Solution(NamedTuple):
+    """A solved system. ``inverse_root`` and ``span`` have their meanings only without a penalty."""
+
+    coef: Array
+    df: Array  # the trace of the hat matrix, less the intercept's part
+    inverse_root: Array  # W, with W Wᵀ the pseudoinverse of XᵀX
+    span: Array  # orthonormal columns that span the standardised rows
+    clear: Array  # whether the system was far from singular
+
+
+def equations(design: Design, standardize: bool) -> tuple[Tall | Wide, Array]:
+    """The smaller system, and each column's sum of squares."""
+    if design.wide:
+        squares = design.squares()
+    else:
+        gram, cross = design.moments()
+        squares = jnp.diag(gram)
+    require_in_range(design, squares)
+    scale = design.scale(squares) if standardize else jnp.ones_like(squares)
+    if not design.wide:
+        return Tall(design, scale, gram, cross), squares
+    rows = design.rows(scale)
+    return Wide(design, scale, rows, rows @ rows.T), squares

@@ -1,0 +1,82 @@
+"""Iterative refinement of least squares, with residuals in more than the working precision.
+
+Each number is split into a coarse part on a grid and a small rest. Sums of products of coarse
+parts are exact, so only the rest is rounded, and ordinary matrix products do all the work.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from gaussjax.core.linalg import eps, nonzero
+from gaussjax.core.memory import sum_in_blocks
+from gaussjax.regression.design import Design
+
+_MAX_PASSES = 5
+
+
+class Line(NamedTuple):
+    coef: Array
+    intercept: Array
+    rss: Array
+
+
+def _grid(size: Array, terms: int) -> Array:
+    """A power of 2 such that ``terms`` products of its multiples, up to ``size``, sum exactly."""
+    bits = max(int((1 - math.log2(eps(size) * terms)) / 2), 0)
+    return jnp.ldexp(jnp.ones_like(size), jnp.frexp(nonzero(size))[1] - bits)
+
+
+def _split(value: Array, grid: Array) -> tuple[Array, Array]:
+    coarse = jnp.rint(value * (1 / grid)) * grid
+    return coarse, value - coarse
+
+
+def _slopes(design: Design, line: Line, x_size: Array, y_size: Array) -> tuple[Array, Array, Array]:
+    """``Xᵀr`` on uncentred columns, the sum of the residuals r, and the RSS."""
+    terms = max(design.x.shape)
+    x_grid, y_grid = _grid(x_size, terms), _grid(y_size, terms)
+    product_grid = _grid(jnp.abs(line.coef * x_grid).max(), terms)
+    coef = jnp.stack(_split(line.coef, product_grid / x_grid))
+    shared = x_grid, y_grid, coef, _split(line.intercept, y_grid)
+
+    def block(rows: Any, weights: Array, x_grid: Array, y_grid: Array, coef: Array, at: Any) -> Any:
+        (x, x_rest), (y, y_rest) = _split(rows[0], x_grid), _split(rows[1], y_grid)
+        exact, rest = coef @ x.T
+        fitted, fitted_rest = _split(exact, y_grid)
+        more, rest = _split((y_rest - fitted_rest - at[1]) - (rest + x_rest @ coef.sum(0)), y_grid)
+        residuals = jnp.stack([y - fitted - at[0] + more, rest])
+        parts, whole = weights * residuals, residuals.sum(0)
+        return parts @ x, (weights * whole) @ x_rest, parts.sum(1), weights @ whole**2
+
+    parts, rest, total, rss = sum_in_blocks(block, (design.x, design.y), design.weights, *shared)
+    return parts[0] + (parts[1] + rest), total.sum(), rss
+
+
+def refine(design: Design, coef: Array, whitening: Array, squares: Array, penalty: Array) -> Line:
+    """Correct ``coef`` until it has the digits that the data hold. Nothing has a derivative."""
+    design, coef, whitening, squares, penalty = jax.lax.stop_gradient(
+        (design, coef, whitening, squares, penalty)
+    )
+    mass, energy = design.weights.sum(), (design.target**2).sum()
+    x_size = jnp.abs(design.centre) + jnp.sqrt(squares / mass)
+    y_size = jnp.abs(design.level) + jnp.sqrt(energy / mass)
+
+    def correct(state: tuple[Line, Array, Array]) -> tuple[Line, Array, Array]:
+        line, _, passes = state
+        slopes, total, rss = _slopes(design, line, x_size, y_size)
+        step = (slopes - design.centre * total - penalty * line.coef) @ whitening
+        change, shift = whitening @ step, design.intercept * total / mass
+        intercept = line.intercept + (shift - design.centre @ change)
+        rss = jnp.maximum(rss - step @ step - shift * total, 0)
+        return Line(line.coef + change, intercept, rss), step @ step, passes + 1
+
+    def unfinished(state: tuple[Line, Array, Array]) -> Array:
+        # The share of the error that a pass leaves is about the size of its correction.
+        return (state[1] > eps(coef) ** 1.2 * energy) & (state[2] < _MAX_PASSES)
+
+    line = Line(coef, design.level - design.centre @ coef, energy)
+    return jax.lax.while_loop(unfinished, correct, (line, energy + jnp.inf, jnp.int32(0)))[0]
