@@ -4,6 +4,12 @@ from gaussjax import basis, kernels
 from gaussjax.bias_variance import BiasVariance, bias_variance, exact_bias_variance
 from gaussjax.core.faults import ConvergenceError, explain
 from gaussjax.core.folds import fold_weights
+from gaussjax.discriminant.centroids import ShrunkenCentroids, shrunken_centroids
+from gaussjax.discriminant.classifier import Classifier, GenerativeClassifier
+from gaussjax.discriminant.linear import LinearClassifier, diagonal_lda, lda
+from gaussjax.discriminant.logistic import LogisticClassifier, logistic_regression
+from gaussjax.discriminant.quadratic import QuadraticClassifier, bayesian_qda, naive_bayes, qda, rda
+from gaussjax.discriminant.screening import d_prime, mutual_information, smooth_max
 from gaussjax.distributions.divergences import kl_divergence, wasserstein_distance
 from gaussjax.distributions.gaussian import Gaussian
 from gaussjax.distributions.prediction import Prediction
@@ -33,28 +39,37 @@ __all__ = [
     "GP",
     "BayesianFit",
     "BiasVariance",
+    "Classifier",
     "ConvergenceError",
     "EMFit",
     "GPFit",
     "Gaussian",
+    "GenerativeClassifier",
     "InverseWishart",
     "LassoCVFit",
     "LassoFit",
     "LassoPath",
+    "LinearClassifier",
+    "LogisticClassifier",
     "NormalInverseWishart",
     "OLSFit",
     "Posterior",
     "Prediction",
     "ProximalState",
+    "QuadraticClassifier",
     "RidgeCVFit",
     "RidgeFit",
     "SensorFusion",
+    "ShrunkenCentroids",
     "StudentT",
     "Wishart",
     "basis",
+    "bayesian_qda",
     "bayesian_regression",
     "bias_variance",
     "cov_posterior",
+    "d_prime",
+    "diagonal_lda",
     "exact_bias_variance",
     "explain",
     "fit_gaussian",
@@ -67,11 +82,19 @@ __all__ = [
     "lasso",
     "lasso_cv",
     "lasso_path",
+    "lda",
+    "logistic_regression",
     "mean_posterior",
+    "mutual_information",
+    "naive_bayes",
     "ols",
     "proximal_gradient",
+    "qda",
+    "rda",
     "ridge",
     "ridge_cv",
+    "shrunken_centroids",
+    "smooth_max",
     "soft_threshold",
     "unconstrain",
     "wasserstein_distance",

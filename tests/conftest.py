@@ -29,8 +29,8 @@ class Reference:
         self.folder = folder
         self.published = json.loads((folder / "published.json").read_text())
 
-    def table(self, name):
-        file = self.published[name]["files"][0]
+    def table(self, name, part=0):
+        file = self.published[name]["files"][part]
         return pd.read_csv(self.folder / file)
 
     def expected(self, name, check):

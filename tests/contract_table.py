@@ -40,6 +40,7 @@ class Row:
     function: Callable
     rtol: float  # how closely two routes to the same answer agree in float64
     rtol32: float  # and float32 with float64
+    slow: bool  # too slow to compile for every run
 
     @property
     def name(self):
@@ -59,10 +60,10 @@ class Row:
 TABLE = []
 
 
-def row(function=None, *, rtol=1e-9, rtol32=1e-4):
+def row(function=None, *, rtol=1e-9, rtol32=1e-4, slow=False):
     if function is None:
-        return lambda function: row(function, rtol=rtol, rtol32=rtol32)
-    TABLE.append(Row(function, rtol, rtol32))
+        return lambda function: row(function, rtol=rtol, rtol32=rtol32, slow=slow)
+    TABLE.append(Row(function, rtol, rtol32, slow))
     return function
 
 
@@ -238,3 +239,103 @@ def conjugate_posteriors(unit, x, weights, mean, cov):
 def fuse_sensors(unit, y, x, weights):
     fusion = gj.fuse_sensors(unit * y, x[:, 0] > 0, weights=weights, num_sensors=2)
     return jnp.stack([fusion.estimate, fusion.mean, *fusion.interval(0.9)]) / unit
+
+
+def widened(x):
+    """More columns than rows."""
+    return jnp.cos(x @ np.random.default_rng(0).normal(size=(2, 100)).astype(x.dtype))
+
+
+@row
+def ols(unit, x, y, weights, x_new):
+    fit = gj.ols(unit * x, unit * y, weights=weights, robust="HC3")
+    interval = jnp.stack(fit.predictive(unit * x_new).observed_interval(0.9)) / unit
+    return fit.coef, fit.intercept / unit, fit.p_values, interval
+
+
+@row
+def ridge(unit, x, y, weights, noise):
+    fit = gj.ridge_cv(unit * x, unit * y, unit**2 * jnp.stack([noise, 90 * noise]), weights=weights)
+    return fit.coef, fit.errors / unit**2, fit.effective_df
+
+
+@row
+def wide_ridge(unit, x, y, weights, noise):
+    fit = gj.ridge(unit * widened(x), unit * y, 9 * noise, weights=weights, standardize=True)
+    return fit.coef, fit.effective_df
+
+
+@row
+def lasso(unit, x, y, weights, lengthscale, noise):
+    fit = gj.lasso(unit * x, unit * y, unit**2 * lengthscale, weights=weights, l2=unit**2 * noise)
+    return fit.coef, fit.intercept / unit
+
+
+@row(slow=True)
+def wide_lasso_cv(unit, x, y, weights, noise):
+    grid = unit * noise * jnp.array([30, 9], x.dtype)
+    fit = gj.lasso_cv(unit * widened(x), unit * y, grid, weights=weights, standardize=True)
+    return fit.path.coef, fit.errors / unit**2
+
+
+@row
+def bayesian_update(unit, x, y, weights, mean, cov, noise, x_new):
+    rows, prior = (unit * x, unit * y), gj.Gaussian(mean, cov)
+    fit = gj.bayesian_regression(*rows, prior, unit**2 * noise, weights=weights)
+    fit = fit.update(unit * x_new, unit * x_new[:, 0])
+    evidence = fit.log_evidence + log_unit(unit, weights) + 2 * float(np.log(unit))
+    return evidence, fit.posterior.cov[1:, 1:], fit.predictive(unit * x_new).latent_std / unit
+
+
+@row(rtol=1e-5, rtol32=1e-2, slow=True)
+def bayesian_evidence(unit, x, y, weights):
+    fit = gj.bayesian_regression(unit * x, unit * (y + x.sum(1)), weights=weights, ard=True)
+    return fit.coef, fit.noise / unit**2, fit.prior.std
+
+
+@row(slow=True)
+def bases(unit, x, weights, x_new):
+    kinds = gj.basis.Polynomial, gj.basis.NaturalSpline, gj.basis.Fourier, gj.basis.Radial
+    return [kind.from_data(unit * x, 4, weights=weights)(unit * x_new) for kind in kinds]
+
+
+def classes(y):
+    return jnp.where(jnp.isnan(y), jnp.nan, (y > 0.2) * 1 + (y > 1))
+
+
+@row
+def lda(unit, x, y, weights, x_new, noise):
+    options = {"weights": weights, "num_classes": 3}
+    fit = gj.lda(unit * x, classes(y), shrinkage=noise, rank=1, **options)
+    return fit.predict_log_proba(unit * x_new), fit.transform(unit * x_new)
+
+
+@row
+def rda(unit, x, y, weights, x_new, noise):
+    fit = gj.rda(unit * x, classes(y), noise, 2 * noise, weights=weights, num_classes=3)
+    gappy = unit * jnp.where(np.eye(3, 2), jnp.nan, x_new)
+    return fit.predict_log_proba(unit * x_new), fit.predict_proba(gappy, missing="marginalize")
+
+
+@row(slow=True)
+def other_classifiers(unit, x, y, weights, x_new, noise):
+    rows, options = (unit * x, classes(y)), {"weights": weights, "num_classes": 3}
+    fits = [fit(*rows, **options) for fit in (gj.bayesian_qda, gj.naive_bayes, gj.diagonal_lda)]
+    fits.append(gj.shrunken_centroids(*rows, noise, **options))
+    return gj.mutual_information(*rows, **options), [
+        fit.predict_proba(unit * x_new) for fit in fits
+    ]
+
+
+@row(slow=True)
+def wide_lda(unit, x, y, weights, x_new, noise):
+    fit = gj.lda(unit * widened(x), classes(y), shrinkage=4 * noise, weights=weights, num_classes=3)
+    return fit.predict_log_proba(unit * widened(x_new))
+
+
+@row(rtol=1e-6, rtol32=1e-3, slow=True)
+def logistic_regression(unit, x, y, weights, x_new, noise):
+    fit = gj.logistic_regression(
+        unit * x, classes(y), unit**2 * noise, weights=weights, num_classes=3
+    )
+    return fit.predict_log_proba(unit * x_new)

@@ -48,3 +48,10 @@ def assert_close(actual, expected, rtol=1e-9, atol=0.0):
         assert np.shape(got) == np.shape(want)
         bound = atol + rtol * np.abs(want).max(initial=0)
         np.testing.assert_allclose(got, want, rtol=0, atol=bound, equal_nan=False)
+
+
+def peak_bytes(function, *shapes):
+    """The memory that XLA plans for a call on float64 arrays of these shapes, those included."""
+    arrays = [jax.ShapeDtypeStruct(shape, float) for shape in shapes]
+    plan = jax.jit(function).lower(*arrays).compile().memory_analysis()
+    return plan.argument_size_in_bytes + plan.temp_size_in_bytes + plan.output_size_in_bytes

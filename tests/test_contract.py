@@ -11,10 +11,16 @@ from contract_table import ROWS, TABLE
 from jax.flatten_util import ravel_pytree
 from oracles import assert_close
 
-every_call = pytest.mark.parametrize("call", TABLE, ids=lambda call: call.name)
-weighted_calls = pytest.mark.parametrize(
-    "call", [call for call in TABLE if "weights" in call.arguments], ids=lambda call: call.name
-)
+
+def calls(wanted):
+    cases = [
+        pytest.param(c, id=c.name, marks=[pytest.mark.slow] * c.slow) for c in TABLE if wanted(c)
+    ]
+    return pytest.mark.parametrize("call", cases)
+
+
+every_call = calls(lambda call: True)
+weighted_calls = calls(lambda call: "weights" in call.arguments)
 
 
 def stack(*trees):
@@ -71,6 +77,13 @@ def test_derivatives_match_finite_differences(call):
     gradient = compiled_gradient(call.name)
     assert_close(along(call, gradient(call.inputs())), slope, 100 * call.rtol, atol=1e-8)
 
+
+@pytest.mark.slow
+@every_call
+def test_forward_and_second_derivatives_match_finite_differences(call):
+    step, gradient = call.rtol ** (1 / 2), compiled_gradient(call.name)
+    slope = along(call, gradient(call.inputs()))
+
     def line(step):
         return scalar(call, moved(call, step))
 
@@ -83,7 +96,8 @@ def test_derivatives_match_finite_differences(call):
     assert_close(curvature, change, 300 * call.rtol, atol=1e-7)
 
 
-@pytest.mark.parametrize("call", [c for c in TABLE if c.rtol <= 1e-9], ids=lambda call: call.name)
+@pytest.mark.slow
+@calls(lambda call: call.rtol <= 1e-9)
 def test_the_derivative_of_a_batch_is_that_of_each_lane(call):
     lanes = [call.inputs(seed) for seed in (0, 1)]
     batched = jax.vmap(functools.partial(scalar, call))

@@ -1,6 +1,6 @@
 """Cubic splines."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,30 +13,26 @@ from gaussjax.core.linalg import solve_lower
 from gaussjax.core.public import public
 from gaussjax.core.roots import qr
 
-S = TypeVar("S", bound="_Spline")
-
-
-class _Spline(Basis):
-    knots: Array
-
-    def __init__(self, knots: Any) -> None:
-        vars(self).update(vars(_spline(type(self), knots)))
-
 
 @public
-def _spline(kind: type[S], knots: Rows) -> S:
+def _spline(kind: Any, knots: Rows) -> Basis:
     if len(knots) < 2:
         raise ValueError("`knots` needs at least the two ends of the range.")
     require(jnp.diff(knots, axis=0) > 0, Fault.NOT_INCREASING, "knots")
     return kind._assemble(knots=knots)
 
 
-class CubicSpline(_Spline):
+class CubicSpline(Basis):
     """Cubic B-splines, less the first. Beyond the ends, the outer cubics go on.
 
     Args:
         knots: Increasing, with both ends: ``(k,)``, or ``(k, d)``. There are k + 1 functions.
     """
+
+    knots: Array
+
+    def __init__(self, knots: Any) -> None:
+        vars(self).update(vars(_spline(type(self), knots)))
 
     @staticmethod
     @public
@@ -49,13 +45,18 @@ class CubicSpline(_Spline):
         return _b_splines(x, knots)[:, 1:]
 
 
-class NaturalSpline(_Spline):
+class NaturalSpline(Basis):
     """Cubic splines that are straight beyond the ends. Each is 1 at one knot and 0 at the others.
 
     Args:
         knots: Increasing, with both ends: ``(k,)``, or ``(k, d)``. There are k - 1 functions, as
             the first knot has none.
     """
+
+    knots: Array
+
+    def __init__(self, knots: Any) -> None:
+        vars(self).update(vars(_spline(type(self), knots)))
 
     @staticmethod
     @public

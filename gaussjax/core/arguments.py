@@ -30,6 +30,7 @@ class Kind(enum.Enum):
     NUMBER_OR_NAME = enum.auto()
     INTEGERS = enum.auto()
     FOLDS = enum.auto()
+    GROUP_COUNT = enum.auto()
 
 
 Rows = Annotated[Any, Kind.ROWS]
@@ -56,6 +57,8 @@ Integers = Annotated[Any, Kind.INTEGERS]
 """Whole numbers, which are traced."""
 Folds = Annotated[Any, Kind.FOLDS]
 """A count, which is static, or a matrix of weights that the body checks."""
+GroupCount = Annotated[Any, Kind.GROUP_COUNT]
+"""How many groups the labels have, which is static. If it is ``None``, they are counted."""
 
 _TABLES = (Kind.ROWS, Kind.ROWS_WITH_GAPS)
 ROW_KINDS = (*_TABLES, Kind.TARGETS)
@@ -69,6 +72,8 @@ def is_training(kinds: dict[str, Kind]) -> bool:
 
 def is_static(kind: Kind | None, value: Any) -> bool:
     """Whether ``value`` is the static alternative that some kinds allow."""
+    if kind is Kind.GROUP_COUNT:
+        return True
     if kind is Kind.FOLDS:
         return isinstance(value, numbers.Integral)
     return kind is Kind.NUMBER_OR_NAME and isinstance(value, str)
@@ -89,10 +94,15 @@ def prepare(kinds: dict[str, Kind], given: dict[str, Any], dtype: Any) -> dict[s
             require(~jnp.isinf(array), Fault.INFINITE, name)
         elif kind in ROW_KINDS:
             fault = Fault.NOT_FINITE if is_training(kinds) else Fault.PARAMETER_NOT_FINITE
-            require(jnp.isfinite(array), fault, name)
+            require(_is_finite(array), fault, name)
         elif kind in (Kind.DATA, Kind.PARAMETER, Kind.NUMBER_OR_NAME):
             require(jnp.isfinite(array), Fault.PARAMETER_NOT_FINITE, name)
     return arrays
+
+
+def _is_finite(rows: Array) -> Array:
+    # A sum makes one pass over many rows, where a test of each would store its answers.
+    return jnp.isfinite(rows) if rows.size < 4096 else (0 * rows).sum() == 0
 
 
 def _shaped(name: str, kind: Kind, array: Array, dtype: Any) -> Array:
@@ -145,6 +155,11 @@ def check_mass(mass: Array) -> None:
     """Check the probability that an interval or a region is to hold."""
     expect_shape("mass", mass, ())
     require((mass >= 0) & (mass < 1), Fault.NOT_A_PROBABILITY, "mass")
+
+
+def check_share(name: str, share: Array) -> None:
+    expect_shape(name, share, ())
+    require((share >= 0) & (share <= 1), Fault.NOT_A_PROBABILITY, name)
 
 
 def check_choice(name: str, value: str, choices: Sequence[str]) -> None:

@@ -93,9 +93,10 @@ def _in_one_loop(*entries: Any) -> Any:
     reduction of several operands is the one loop that may have several outputs.
     """
 
+    # Not jnp.where: XLA crashes on an unused reduction whose body calls a function.
     def either(firsts: Any, seconds: Any) -> Any:
         return jax.tree.map(
-            lambda first, second: jnp.where(first == 0, second, first), firsts, seconds
+            lambda first, second: jax.lax.select(first == 0, second, first), firsts, seconds
         )
 
     twice = [jnp.broadcast_to(entry, 2) for entry in entries]

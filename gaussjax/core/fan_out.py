@@ -31,7 +31,7 @@ def _broadcast(vector: Array, like: Array) -> list[Array]:
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _sums(axes: tuple[int, ...], arrays: list[Array]) -> Array:
     zeros = [jnp.zeros((), array.dtype) for array in arrays]
-    sums = jax.lax.reduce(arrays, zeros, functools.partial(jax.tree.map, jnp.add), axes)
+    sums = jax.lax.reduce(arrays, zeros, functools.partial(jax.tree.map, jax.lax.add), axes)
     return jnp.stack(sums, axis=-1)
 
 

@@ -22,6 +22,7 @@ USE_FLOAT64 = (
     'Use float64: call jax.config.update("jax_enable_x64", True) at the start of the program, '
     "or set JAX_ENABLE_X64=1, and pass float64 data."
 )
+NUMBER_LABELS = "Number them from 0, as np.unique(labels, return_inverse=True)[1] does."
 
 
 class Fault(enum.Enum):
@@ -87,7 +88,10 @@ class Fault(enum.Enum):
         "another. Drop one, or use fit_gaussian with shrinkage or a prior. {float64}"
     )
     OVERFLOW = "The squares of {name} overflow. Rescale it. {float64}"
-    BAD_LABEL = "{name} must hold whole numbers from 0 to one less than the number of groups."
+    BAD_LABEL = (
+        "{name} must hold whole numbers from 0 to one less than the number of groups. "
+        + NUMBER_LABELS
+    )
     CONSTANT_SENSOR = (
         "Sensor {index} has no two readings that differ, so its precision has no upper bound. "
         "Add readings from it, or give its readings weight 0."
@@ -118,6 +122,48 @@ class Fault(enum.Enum):
         "The fit's predictions are not linear in `y`, so there is no closed form. "
         "Fix its hyperparameters, or use bias_variance."
     )
+    SMALL_CLASS = (
+        "The covariance of class {index} is singular: it has too few rows for its features. "
+        "Use gj.rda(x, labels, pooling=0.5), or gj.bayesian_qda."
+    )
+    CONSTANT_IN_CLASS = (
+        "The covariance of class {index} is singular: a column is constant in that class. "
+        'Pass prior="auto", or use gj.rda(x, labels, pooling=0.5).'
+    )
+    SINGULAR_CLASS = (
+        "The covariance of class {index} is singular: in that class, some columns determine "
+        "another. Use gj.rda(x, labels, pooling=0.5, shrinkage=0.1), or gj.bayesian_qda. {float64}"
+    )
+    SEPARATING_COLUMN = (
+        "Column {index} of `x` is constant within each class, so the covariance is singular and "
+        "that column gives labels away. Drop it, or use gj.bayesian_qda."
+    )
+    FEW_POOLED_ROWS = (
+        "The pooled covariance is singular: there are too few rows for the features. Pass a "
+        'larger shrinkage or "ledoit-wolf" to gj.lda, or use gj.diagonal_lda.'
+    )
+    DEPENDENT_POOLED = (
+        "The pooled covariance is singular: within classes, the columns before it determine "
+        "column {index} of `x`. Drop that column, or pass a shrinkage. {float64}"
+    )
+    UNSCORED = (
+        "`x` holds NaN, or values whose squares overflow. A generative classifier integrates "
+        'NaN out if you pass missing="marginalize".'
+    )
+    NO_CLOSED_FORM = (
+        "Leave-one-out has a closed form only for lda and qda without regularisation. "
+        "Map the fit over fold_weights instead."
+    )
+    OTHER_ROWS = "These are not the rows and weights that were fitted: the class counts differ."
+    ESSENTIAL_ROW = (
+        "Without row {index} a covariance is singular, so that row cannot be left out. "
+        "Use lda, or map a regularised fit over fold_weights."
+    )
+    NO_BOUNDARY = "There is no boundary: a class has probability 0, or both have the same mean."
+    SEPARABLE = (
+        "A plane separates some classes from others, so the likelihood has no maximum and the "
+        "coefficients grow without end. Pass a penalty above 0."
+    )
 
 
 # The arguments that a status can name. Only append.
@@ -126,7 +172,7 @@ _NAMES = (
     *("lengthscale", "variance", "period", "alpha", "precision", "factor"),
     *("df", "loc", "scale", "count", "shrinkage", "readings", "sensors"),
     *("penalty", "penalties", "l2", "tol", "folds", "knots", "centres", "width", "threshold"),
-    *("truth", "predictions", "bounds"),
+    *("truth", "predictions", "bounds", "labels", "priors", "pooling", "std"),
 )
 _FAULTS = list(Fault)
 # A status is carried in a float, which holds 24 bits: 7 for the fault, 1 for "this was

@@ -1,5 +1,6 @@
 """Square roots of a Gram matrix: from the matrix where that keeps enough digits, else by QR."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -19,27 +20,34 @@ class Root(NamedTuple):
     clear: Array  # whether the matrix is far from singular
 
 
-def gram_root(gram: Array, rows: Array, weights: Array, centre: Any, extra: Array) -> Root:
-    """The root of ``gram``, which is the scatter of ``rows`` plus ``extraᵀ extra``.
+def gram_root(gram: Array, accurately: Callable[[], Array]) -> Root:
+    """The root of ``gram``. Forming that squared the condition number, so it may be doubtful.
 
-    Forming that matrix squares the condition number, so a doubtful one is done again from the rows.
+    Only then is ``accurately`` run, which should call :func:`reflected` on the rows behind it.
     """
-    gram, rows, weights, centre, extra = jax.lax.stop_gradient((gram, rows, weights, centre, extra))
+    gram = jax.lax.stop_gradient(gram)
     norms = nonzero(jnp.sqrt(jnp.diag(gram)))
     factor = cholesky(gram / norms / norms[:, None])
     inverse = invert_lower(factor)
     clear = jnp.linalg.norm(inverse.T @ inverse) < eps(gram) ** -0.4
+    return Root(when(~clear, accurately, factor.T * norms), inverse.T / norms[:, None], clear)
 
-    def merge(upper: Array, more: Array) -> Array:
-        return jnp.linalg.qr(jnp.vstack([upper, more]), mode="r")
+
+def reflected(rows: Array, *more: Array, weights: Array | None = None, centre: Any = 0) -> Array:
+    """The root of the scatter of ``rows`` and then of ``more``, by Householder reflections."""
+    weights = jnp.ones(len(rows), rows.dtype) if weights is None else weights
+    rows, more, weights, centre = jax.lax.stop_gradient((rows, more, weights, centre))
+
+    def merge(*parts: Array) -> Array:
+        return jnp.linalg.qr(jnp.vstack(parts), mode="r")
 
     def centred(rows: Array, weights: Array) -> Array:
         return jnp.sqrt(weights)[:, None] * (rows - centre)
 
-    def by_reflections() -> Array:
-        return merge(reduce_in_blocks(merge, centred, jnp.zeros_like(gram), rows, weights), extra)
-
-    return Root(when(~clear, by_reflections, factor.T * norms), inverse.T / norms[:, None], clear)
+    upper = reduce_in_blocks(
+        merge, centred, jnp.zeros(2 * rows.shape[1:], rows.dtype), rows, weights
+    )
+    return merge(upper, *more) if more else upper
 
 
 class Directions(NamedTuple):

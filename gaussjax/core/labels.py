@@ -8,25 +8,36 @@ import numpy as np
 from jax import Array
 
 from gaussjax.core.arrays import as_array
-from gaussjax.core.faults import Fault, require
+from gaussjax.core.faults import NUMBER_LABELS, Fault, require
+
+_FEW_GROUPS = 100
 
 
-def count_labels(name: str, labels: Any, weights: Any) -> int:
+def count_labels(name: str, labels: Any, weights: Any, option: str) -> int:
     """How many groups there are, judged by the rows that are known to be kept."""
-    labels = as_array(name, labels)
+    try:
+        labels = as_array(name, labels)
+    except ValueError as error:
+        raise ValueError(f"{error} {NUMBER_LABELS}") from None
     if isinstance(labels, jax.core.Tracer):
-        raise ValueError(f"`{name}` is traced, so pass the number of groups as well.")
-    labels = np.asarray(labels, float).ravel()
+        raise ValueError(f"`{name}` is traced, so pass `{option}` as well.")
+    labels = np.asarray(labels).ravel()
     kept = np.isfinite(labels)
     if weights is not None and not isinstance(
         weights := as_array("weights", weights), jax.core.Tracer
     ):
         kept &= np.asarray(weights) > 0 if weights.shape == kept.shape else True
-    return int(labels[kept].max(initial=0)) + 1
+    count = int(labels.max(initial=0, where=kept)) + 1
+    if count > max(len(labels), _FEW_GROUPS):
+        raise ValueError(f"`{name}` goes up to {count - 1}, on {len(labels)} rows. {NUMBER_LABELS}")
+    return count
 
 
-def memberships(name: str, labels: Array, weights: Array, count: int) -> Array:
-    """``(count, n)``: each row's weight in its own group, and 0 in the others."""
-    belongs = labels == jnp.arange(count)[:, None]
-    require(belongs.any(0) | (weights == 0), Fault.BAD_LABEL, name)
-    return jnp.where(belongs, weights, 0)
+def as_groups(name: str, labels: Array, weights: Array, count: int) -> Array:
+    """Checked labels, as integers. A row of weight 0 gets that of the row that stands in for it."""
+    valid = (labels == jnp.floor(labels)) & (labels >= 0) & (labels < count)
+    require(valid | (weights == 0), Fault.BAD_LABEL, name)
+    groups = jnp.where(valid, labels, 0).astype(jnp.int32)
+    return (
+        jnp.where(weights > 0, groups, groups[jnp.argmax(weights > 0)]) if len(groups) else groups
+    )

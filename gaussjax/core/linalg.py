@@ -1,6 +1,8 @@
 """Factorisations. A factor is a lower-triangular ``L``, with ``L @ L.T`` the matrix."""
 
+import functools
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -108,6 +110,27 @@ def jittered_cholesky(matrix: Array, variances: Array, try_without: bool) -> Arr
     first = 0 * least if try_without else least
     level = jax.lax.while_loop(fails, lambda level: jnp.maximum(4 * level, least), first)
     return cholesky(matrix + jnp.diag(level * variances))
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
+def leading_eigenvectors(matrix: Array, count: int) -> tuple[Array, Array]:
+    """The largest eigenvalues of a symmetric matrix, and their vectors as columns.
+
+    The vectors' largest entries are positive. Ties among the other values harm no derivative.
+    """
+    values, vectors = (part[..., ::-1][..., :count] for part in jnp.linalg.eigh(matrix))
+    return values, vectors * jnp.sign(jnp.take_along_axis(vectors, abs(vectors).argmax(0)[None], 0))
+
+
+@leading_eigenvectors.defjvp
+def _leading_eigenvectors_jvp(count: int, primals: Any, tangents: Any) -> Any:
+    values, vectors = leading_eigenvectors(*primals, len(*primals))
+    with jax.default_matmul_precision("highest"):
+        mixed = vectors.T @ (tangents[0] + tangents[0].T) @ vectors[:, :count] / 2
+        gaps = values[:count] - values[:, None]
+        apart = jnp.abs(gaps) > 8 * eps(values) * jnp.abs(values).max()
+        turned = vectors @ (apart * mixed / jnp.where(apart, gaps, 1))
+    return leading_eigenvectors(*primals, count), (jnp.diagonal(mixed), turned)
 
 
 def solve_lower(factor: Array, right: Array, *, transpose: bool = False) -> Array:

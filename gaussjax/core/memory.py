@@ -11,6 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from gaussjax.core.control import derived_as
+
 T = TypeVar("T")
 
 
@@ -34,10 +36,16 @@ def refuse_oversized(what: str, n: int, dtype: Any, matrices: float, unit: str =
         )
 
 
-def _block_count(rows: int, width: int) -> int:
-    """Into how many blocks to cut rows that each need ``width`` numbers of scratch."""
+def block_size(width: int) -> int:
+    """How many rows to take at a time, if each needs ``width`` numbers of scratch."""
     entries = 2**18 if jax.default_backend() == "cpu" else 2**28  # a CPU's blocks stay in cache
-    return math.ceil(rows / max(entries // max(width, 1), 1024))
+    width = max(width, 1)
+    # Products need some rows to be fast, as long as those fit in memory at all.
+    return max(entries // width, min(1024, 2**24 // width), 1)
+
+
+def _block_count(rows: int, width: int) -> int:
+    return math.ceil(rows / block_size(width))
 
 
 def map_in_blocks(function: Callable[[Array], T], rows: Array, width: int) -> T:
@@ -65,6 +73,30 @@ def sum_in_blocks(
     if _sum_count(rows, width) <= 1:
         return function(rows, weights, *shared)
     return _sum_in_blocks(function, width, rows, weights, shared)
+
+
+def sum_over_few(
+    function: Callable[..., T], rows: Any, weights: Array, *shared: Any, width: int = 0
+) -> T:
+    """As :func:`sum_in_blocks`, in time that follows how many rows have a weight above 0."""
+
+    def over_all(_: T, rows: Any, weights: Array, shared: Any) -> T:
+        return sum_in_blocks(function, rows, weights, *shared, width=width)
+
+    if (count := _sum_count(rows, width)) <= 1:
+        return function(rows, weights, *shared)
+    size, inputs = math.ceil(len(weights) / count / 2), (rows, weights, shared)
+    rows, weights, shared = jax.lax.stop_gradient(inputs)
+    used, (order,) = (weights > 0).sum(), jnp.nonzero(weights, size=2 * count * size)
+
+    def add(k: Array, total: T) -> T:
+        index = jax.lax.dynamic_slice_in_dim(order, k * size, size)
+        share = jnp.where(k * size + jnp.arange(size) < used, weights[index], 0)
+        part = function(jax.tree.map(lambda array: array[index], rows), share, *shared)
+        return jax.tree.map(jnp.add, total, part)
+
+    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, rows, weights, *shared))
+    return derived_as(over_all, jax.lax.fori_loop(0, -(-used // size), add, zeros), *inputs)
 
 
 def _sum_count(rows: Any, width: int) -> int:

@@ -1,11 +1,14 @@
 """Weighted moments of rows, from centred data."""
 
+import math
+from itertools import pairwise
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.linalg import safe_sqrt
 from gaussjax.core.memory import sum_in_blocks
 
 
@@ -43,9 +46,21 @@ def spread(rows: Array, weights: Array) -> Array:
     return jnp.sqrt(variance(rows, weights))
 
 
+def gram(rows: Array) -> Array:
+    """``rowsᵀ rows``. Where it pays, only one triangle is computed, in strips."""
+    n, d = rows.shape
+    strips = min(d // 96, 4)
+    if strips < 2 or n < 256 or jax.default_backend() != "cpu":
+        return rows.T @ rows
+    edges = [*range(0, d, 16 * math.ceil(d / strips / 16)), d]
+    parts = [jnp.pad(rows[:, i:j].T @ rows[:, i:], ((0, 0), (i, 0))) for i, j in pairwise(edges)]
+    upper = jnp.vstack(parts)
+    return jnp.where(jnp.tri(d, dtype=bool), upper.T, upper)
+
+
 def outer_sum(rows: Array, weights: Array) -> Array:
     """The weighted sum of the outer products of one block of rows."""
-    return (weights[:, None] * rows).T @ rows
+    return gram(safe_sqrt(weights)[:, None] * rows)
 
 
 def scatter(rows: Array, weights: Array, centre: Any) -> Array:

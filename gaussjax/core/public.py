@@ -12,6 +12,7 @@ from jax import Array
 from gaussjax.core import arrays, faults
 from gaussjax.core.arguments import DATA_KINDS, ROW_KINDS, Kind, is_static, is_training, prepare
 from gaussjax.core.entrywise import entrywise
+from gaussjax.core.labels import count_labels
 from gaussjax.core.model import Model, check_parameters
 from gaussjax.core.pytree import Pytree
 from gaussjax.core.result import Fitted, Result, mark, results_in
@@ -95,7 +96,7 @@ class _Call:
             if hasattr(parameter.annotation, "__metadata__")
         }
         self.classes = {
-            name: option
+            name: (option, *{str} & {*get_args(parameter.annotation)})
             for name, parameter in self.signature.parameters.items()
             for option in (parameter.annotation, *get_args(parameter.annotation))
             if isinstance(option, type) and issubclass(option, Pytree)
@@ -114,7 +115,12 @@ class _Call:
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         bound = self.signature.bind(*args, **kwargs)
         bound.apply_defaults()
-        return bound.arguments
+        given = bound.arguments
+        for name, kind in self.kinds.items():
+            if kind is Kind.GROUP_COUNT and given[name] is None:
+                labels = next(other for other in given if self.kinds.get(other) is Kind.LABELS)
+                given[name] = count_labels(labels, given[labels], given["weights"], name)
+        return given
 
     def run(self, given: dict[str, Any]) -> tuple[Any, Array]:
         operands, options = {}, []
@@ -122,7 +128,7 @@ class _Call:
             omitted = value is None and self.signature.parameters[name].default is None
             fixed = is_static(self.kinds.get(name), value)
             if name in self.classes and not (omitted or isinstance(value, self.classes[name])):
-                wanted = self.classes[name].__name__
+                wanted = self.classes[name][0].__name__
                 raise ValueError(f"`{name}` must be a {wanted}, but is a {type(value).__name__}.")
             if name in self.kinds and not (omitted or fixed):
                 operands[name] = arrays.as_array(name, value)

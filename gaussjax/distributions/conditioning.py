@@ -80,7 +80,7 @@ def complete(mean: Array, factor: Array, row: Array, singular: bool = False) -> 
     """Condition on the entries of ``row`` that are not NaN. Shapes do not depend on which."""
     seen = ~jnp.isnan(row)
     row = jnp.where(seen, row, mean)
-    known, cov = _factor_of_seen(factor, seen, singular)
+    known, cov = factor_of_seen(factor, seen, singular)
     if singular:
         white, possible = factors.whiten_on_support(known, row - mean, jnp.abs(row))
         rank = (factors.pivots(known) > 0).sum()
@@ -98,7 +98,7 @@ def complete(mean: Array, factor: Array, row: Array, singular: bool = False) -> 
     return Completion(jnp.where(seen, row, mean + white @ gain), left, log_prob)
 
 
-def _factor_of_seen(factor: Array, seen: Array, singular: bool) -> tuple[Array, Array]:
+def factor_of_seen(factor: Array, seen: Array, singular: bool = False) -> tuple[Array, Array]:
     """The factor of the observed block, and the whole covariance.
 
     Missing coordinates are null in a singular factor, and otherwise have a row of the identity.

@@ -100,6 +100,11 @@ def colour(factor: Array, white: Array) -> Array:
     return white @ jnp.tril(factor).T
 
 
+def loadings(factor: Array, matrix: Array) -> Array:
+    """``matrix @ L``."""
+    return matrix * factor if factor.ndim == 1 else matrix @ jnp.tril(factor)
+
+
 def whiten(factor: Array, points: Array) -> Array:
     """The inverse of :func:`colour`."""
     return points / factor if factor.ndim == 1 else whiten_rows(factor, points)

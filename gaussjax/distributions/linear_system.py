@@ -53,14 +53,9 @@ def check_readings(
     return y - offset, matrix, weights
 
 
-def _loadings(factor: Array, matrix: Array) -> Array:
-    """``matrix @ L``."""
-    return matrix * factor if factor.ndim == 1 else matrix @ jnp.tril(factor)
-
-
 def push_forward(factor: Array, matrix: Array, noise: Array | None, singular: bool) -> Array:
     """The factor of the covariance of y."""
-    root = _loadings(factor, matrix)
+    root = factors.loadings(factor, matrix)
     if noise is None:
         return triangularise(root, singular=singular)
     if noise.ndim == 2:
@@ -80,7 +75,7 @@ def update(
     plus standard normal noise. Its posterior is the least-squares problem that stacks A on I.
     """
     kept = weights > 0
-    rows = jnp.column_stack([_loadings(factor, matrix), y - matrix @ mean])
+    rows = jnp.column_stack([factors.loadings(factor, matrix), y - matrix @ mean])
     rows *= safe_sqrt(weights)[:, None]
     if noise.ndim == 2:
         noise = jnp.where(kept[:, None] & kept, noise, jnp.eye(len(kept), dtype=noise.dtype))

@@ -91,12 +91,12 @@ class NormalInverseWishart(Scaled):
         require((weights > 0).any(), Fault.NO_ROWS)
         variances = variance(x, weights)
         require(variances > 0, Fault.CONSTANT_COLUMN, jnp.argmin(variances))
-        return NormalInverseWishart._assemble(
-            loc=weighted_mean(x, weights),
-            count=jnp.asarray(0.01, x.dtype),
-            df=jnp.asarray(x.shape[1] + 2, x.dtype),
-            _factor=jnp.sqrt(variances),
-        )
+        return NormalInverseWishart._around(weighted_mean(x, weights), variances)
+
+    @classmethod
+    def _around(cls, loc: Array, variances: Array) -> "NormalInverseWishart":
+        count, df = (jnp.asarray(value, loc.dtype) for value in (0.01, len(loc) + 2))
+        return cls._assemble(loc=loc, count=count, df=df, _factor=jnp.sqrt(variances))
 
     @public
     def update(self, x: Rows, *, weights: Weights = None) -> "NormalInverseWishart":
@@ -131,7 +131,7 @@ class NormalInverseWishart(Scaled):
     @public
     def mode(self) -> Gaussian:
         """The Gaussian with the most probable pair of mean and covariance."""
-        factor = self._factor / jnp.sqrt(self.df + len(self.loc) + 2)
+        factor = self._factor / jnp.sqrt(self._mode_divisor(0 * self.df))
         return Gaussian._from_factor(self.loc, factor)._with(columns=self.columns)
 
     @public
@@ -157,14 +157,28 @@ class NormalInverseWishart(Scaled):
         white = jax.random.normal(second, roots.shape[:-1], roots.dtype)
         return self.loc + jnp.matvec(roots, white) / jnp.sqrt(self.count), roots @ roots.mT
 
+    def _pulled(self, n: Array, mean: Array) -> tuple[Array, Array, Array]:
+        """The posterior's ``loc``, and a row and its weight whose square its scale gains."""
+        gap, pull = mean - self.loc, self.count / (self.count + n)
+        # From the nearer end, so that the distance to the other does not round the result.
+        return (
+            jnp.where(pull < 1 / 2, mean - pull * gap, self.loc + (1 - pull) * gap),
+            gap,
+            n * pull,
+        )
+
     def _locate(self, x: Array, weights: Array) -> tuple[Array, Array, Array]:
         """The posterior's ``loc``, and the rows and weights whose scatter its scale gains."""
         expect_columns(x, len(self.loc))
-        n, mean = weights.sum(), weighted_mean(x, weights)
-        gap, pull = mean - self.loc, self.count / (self.count + n)
-        rows, counts = jnp.vstack([x - mean, gap]), jnp.append(weights, n * pull)
-        # From the nearer end, so that the distance to the other does not round the result.
-        return jnp.where(pull < 1 / 2, mean - pull * gap, self.loc + (1 - pull) * gap), rows, counts
+        loc, gap, weight = self._pulled(weights.sum(), mean := weighted_mean(x, weights))
+        return loc, jnp.vstack([x - mean, gap]), jnp.append(weights, weight)
+
+    def _given_moments(self, n: Array, mean: Array, scatter: Array) -> tuple[Array, Array]:
+        """The posterior's ``loc`` and ``scale``; its diagonal, if ``scatter`` is one."""
+        loc, gap, weight = self._pulled(n, mean)
+        if scatter.ndim == 1:
+            return loc, factors.variances(self._factor) + scatter + weight * gap**2
+        return loc, factors.covariance(self._factor) + scatter + weight * jnp.outer(gap, gap)
 
     def _update(self, x: Array, weights: Array) -> "NormalInverseWishart":
         n, (loc, rows, counts) = weights.sum(), self._locate(x, weights)
@@ -173,9 +187,15 @@ class NormalInverseWishart(Scaled):
 
     def _columnwise_mode(self, x: Array, weights: Array) -> tuple[Array, Array]:
         """The MAP means and variances, when each column has its marginal of this prior."""
-        loc, rows, counts = self._locate(x, weights)
-        df = self.df - (len(loc) - 1) + weights.sum()
-        return loc, (factors.variances(self._factor) + counts @ rows**2) / (df + 3)
+        expect_columns(x, len(self.loc))
+        n = weights.sum()
+        loc, scale = self._given_moments(n, weighted_mean(x, weights), n * variance(x, weights))
+        return loc, scale / self._mode_divisor(n, diagonal=True)
+
+    def _mode_divisor(self, n: Array, diagonal: bool = False) -> Array:
+        """What the scale after ``n`` more rows is divided by, for the most probable covariance."""
+        d = len(self.loc)
+        return self.df + n + (4 - d if diagonal else d + 2)
 
     def _student_t(self, inflation: Array) -> StudentT:
         df = self.df - (len(self.loc) - 1)

@@ -8,7 +8,6 @@ from gaussjax.core.faults import Fault, require
 from gaussjax.core.linalg import cholesky, is_definite
 from gaussjax.core.moments import scatter, variance, weighted_mean
 from gaussjax.core.public import public
-from gaussjax.core.shapes import expect_shape
 from gaussjax.distributions import factors
 from gaussjax.distributions.gaussian import Gaussian
 from gaussjax.estimation import shrinkage as shrinking
@@ -48,12 +47,7 @@ def fit_gaussian(
     check_choice("target", target, shrinking.TARGETS)
     if prior is not None and unbiased:
         raise ValueError("`unbiased` is for maximum likelihood, and cannot go with a `prior`.")
-    if isinstance(shrinkage, str):
-        check_choice("shrinkage", shrinkage, shrinking.RULES)
-        shrinkage = shrinking.choose_intensity(shrinkage, x, weights, target)
-    else:
-        expect_shape("shrinkage", shrinkage, ())
-        require((shrinkage >= 0) & (shrinkage <= 1), Fault.NOT_A_PROBABILITY, "shrinkage")
+    shrinkage = shrinking.intensity(shrinkage, x, weights, target)
 
     rows = (weights > 0).sum()
     if prior is None:
@@ -65,7 +59,7 @@ def fit_gaussian(
     elif structure == "full":
         posterior = prior._update(x, weights)
         mean, cov = posterior.loc, factors.covariance(posterior._factor)
-        cov /= posterior.df + len(mean) + 2
+        cov /= prior._mode_divisor(weights.sum())
     else:
         mean, cov = prior._columnwise_mode(x, weights)
     cov = jnp.full_like(cov, cov.mean()) if structure == "spherical" else cov

@@ -1,15 +1,13 @@
 """One quantity, read by sensors whose precisions are unknown."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from gaussjax.core.arguments import Data, Labels, Parameter, Rows, Weights, check_mass
+from gaussjax.core.arguments import Data, GroupCount, Labels, Parameter, Rows, Weights, check_mass
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.labels import count_labels, memberships
+from gaussjax.core.labels import as_groups
 from gaussjax.core.moments import variance, weighted_mean
 from gaussjax.core.public import public, public_property
 from gaussjax.core.result import Fitted
@@ -98,8 +96,9 @@ class SensorFusion(Fitted):
         return at**power * jnp.exp(self._log_height(at)) @ _NODE_WEIGHTS.astype(half.dtype) * half
 
 
+@public
 def fuse_sensors(
-    readings: Any, sensors: Any, *, weights: Any = None, num_sensors: int | None = None
+    readings: Rows, sensors: Labels, *, weights: Weights = None, num_sensors: GroupCount = None
 ) -> SensorFusion:
     """Estimate one number from the readings of sensors that differ in their unknown precision.
 
@@ -113,15 +112,10 @@ def fuse_sensors(
     >>> print(f"{fusion.estimate:.3f} {fusion.mean:.3f}")
     1.579 2.300
     """
-    count = count_labels("sensors", sensors, weights) if num_sensors is None else num_sensors
-    return _fuse(readings, sensors, count, weights)
-
-
-@public
-def _fuse(readings: Rows, sensors: Labels, count: int, weights: Weights = None) -> SensorFusion:
     expect_shape("readings", readings, ("n", 1), because="All the sensors read one number.")
     require((weights > 0).any(), Fault.NO_ROWS)
-    members = memberships("sensors", sensors, weights, count)
+    groups = as_groups("sensors", sensors, weights, num_sensors)
+    members = jnp.where(groups == jnp.arange(num_sensors)[:, None], weights, 0)
     counts, values = members.sum(1), readings[:, 0]
     present = counts > 0
     means = jax.vmap(weighted_mean, (None, 0))(values, members)

@@ -1,32 +1,44 @@
 """Shrinking a covariance towards a simple target, and choosing by how much."""
 
+from typing import Any
+
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.arguments import check_choice, check_share
 from gaussjax.core.moments import scatter, variance, weighted_mean
 
-RULES = ("ledoit-wolf", "oas")
+_RULES = ("ledoit-wolf", "oas")
 TARGETS = ("diagonal", "identity")
 
 
-def shrink(cov: Array, intensity: Array, target: str) -> Array:
+def shrink(cov: Array, share: Any, target: str) -> Array:
     """Move a matrix, or a vector of variances, that share of the way to ``target``."""
     variances = jnp.diag(cov) if cov.ndim == 2 else cov
     goal = variances if target == "diagonal" else jnp.full_like(variances, variances.mean())
-    return (1 - intensity) * cov + intensity * (jnp.diag(goal) if cov.ndim == 2 else goal)
+    return (1 - share) * cov + share * (jnp.diag(goal) if cov.ndim == 2 else goal)
 
 
-def choose_intensity(rule: str, x: Array, weights: Array, target: str) -> Array:
+def intensity(shrinkage: Array | str, x: Array, weights: Array, target: str) -> Array:
+    """A user's ``shrinkage``: checked if it is a number, and chosen on the rows if it is a rule."""
+    if isinstance(shrinkage, str):
+        check_choice("shrinkage", shrinkage, _RULES)
+        return _chosen(shrinkage, x, weights, target)
+    check_share("shrinkage", shrinkage)
+    return shrinkage
+
+
+def _chosen(rule: str, x: Array, weights: Array, target: str) -> Array:
     """The intensity of Ledoit and Wolf (2004), or the oracle approximation of Chen et al. (2010).
 
     For the diagonal target it is found on standardised columns, so units do not matter.
     """
-    n, d = weights.sum(), x.shape[1]
-    variances = variance(x, weights)
+    n, variances = weights.sum(), variance(x, weights)
+    d = ((variances > 0) | (target == "identity")).sum().astype(x.dtype)
     # Either way the mean variance becomes 1, which keeps fourth powers in range.
     unit = variances if target == "diagonal" else variances.mean()
     z = (x - weighted_mean(x, weights)) / jnp.sqrt(jnp.where(unit > 0, unit, 1))
-    if len(z) < d:
+    if len(z) < len(variances):
         energy = weights @ (z @ z.T / n) ** 2 @ weights
     else:
         energy = ((scatter(z, weights, 0) / n) ** 2).sum()

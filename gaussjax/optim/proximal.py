@@ -24,7 +24,7 @@ class ProximalState(NamedTuple):
 
 
 def proximal_gradient(
-    prox: Callable[[Any, Any], Any], learning_rate: optax.ScalarOrSchedule
+    prox: Callable[[Any, Any], Any], learning_rate: optax.ScalarOrSchedule, friction: float = 3.0
 ) -> optax.GradientTransformation:
     """Minimise a smooth loss plus a penalty, by FISTA with adaptive restart.
 
@@ -36,6 +36,8 @@ def proximal_gradient(
         prox: ``prox(params, step)`` gives the pytree z that minimises
             ``step * penalty(z) + ‖z - params‖² / 2``.
         learning_rate: A number or a schedule, at most 1 over the loss's largest curvature.
+        friction: After k steps the momentum is ``k / (k + friction)``. Nesterov's guarantee needs
+            3. On a quadratic loss less is faster, as the restarts do the damping.
 
     >>> import optax
     >>> optimizer = gj.proximal_gradient(lambda w, step: gj.soft_threshold(w, step), 0.5)
@@ -63,7 +65,7 @@ def proximal_gradient(
         agreement = optax.tree.sum(optax.tree.mul(descent, move))
         run = jnp.where(agreement < 0, 0, state.run + 1)
         updates = jax.tree.map(
-            lambda d, m: d + (run / (run + 3)).astype(m.dtype) * m, descent, move
+            lambda d, m: d + (run / (run + friction)).astype(m.dtype) * m, descent, move
         )
         return updates, ProximalState(iterate, run, optax.safe_increment(state.count))
 

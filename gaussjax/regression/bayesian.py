@@ -46,9 +46,9 @@ class BayesianFit(LinearFit):
         """The Gaussian over the intercept, if there is one, and then the coefficients."""
         refuse_oversized("A joint posterior", len(self.coef), self.coef.dtype, 4, "columns")
         belief, singular = self._belief, self.prior.allow_singular
-        if belief.rows is not None:
+        if self._digest.gram is None:
             belief = infer(self._digest, *_parts(self.prior), self.noise, dense=True)
-        mean, root = self.coef, whiten_rows(belief.factor, factors.dense(_parts(self.prior)[1]))
+        mean, root = self.coef, whiten_rows(belief.factor, self.prior.cholesky)
         if self._digest.intercept:
             level = jnp.append(jnp.sqrt(self.noise / self._digest.mass), -self._centre @ root)
             root = jnp.vstack([level, jnp.pad(root, ((0, 0), (1, 0)))])
@@ -58,11 +58,12 @@ class BayesianFit(LinearFit):
     @public
     def predictive(self, x: Rows) -> Prediction:
         """The posterior mean and variance at each row of ``x``."""
-        mean, factor = self._predict(x), _parts(self.prior)[1]
+        mean, factor, wide = self._predict(x), self.prior._factor, None
+        if self._digest.gram is None:
+            wide = self._digest.standardised(self.prior.mean, factor)[0] / jnp.sqrt(self.noise)
 
         def variance(x: Array) -> Array:
-            centred = x - self._centre
-            return self._belief.variance(centred * factor if factor.ndim == 1 else centred @ factor)
+            return self._belief.variance(factors.loadings(factor, x - self._centre), wide)
 
         var = map_in_blocks(variance, x, x.shape[1])
         var += self._digest.intercept * self.noise / nonzero(self._digest.mass)
@@ -77,7 +78,7 @@ class BayesianFit(LinearFit):
 
 
 def _parts(prior: Gaussian) -> tuple[Array, Array]:
-    return prior.mean, prior._factor if prior._factor.ndim == 1 else jnp.tril(prior._factor)
+    return prior.mean, prior._factor
 
 
 def _fit(digest: Digest, prior: Gaussian, noise: Array, *search: Any) -> BayesianFit:
@@ -86,9 +87,10 @@ def _fit(digest: Digest, prior: Gaussian, noise: Array, *search: Any) -> Bayesia
     require(jnp.isfinite(belief.log_evidence), Fault.OVERFLOW, "x")
     coef, centre, level = (
         mean + factors.colour(factor, belief.mean),
-        *jnp.split(digest.centre, [-1]),
+        digest.centre[:-1],
+        digest.centre[-1],
     )
-    line = coef, level[0] - centre @ coef, centre, level[0]
+    line = coef, level - centre @ coef, centre, level
     return BayesianFit(*line, prior, noise, belief.log_evidence, *search, digest, belief)
 
 

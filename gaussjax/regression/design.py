@@ -9,8 +9,8 @@ from jax import Array
 from gaussjax.core.arguments import Rows, check_rows
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.linalg import nonzero, safe_sqrt
-from gaussjax.core.memory import map_in_blocks, sum_in_blocks
-from gaussjax.core.moments import outer_sum, weighted_mean
+from gaussjax.core.memory import map_in_blocks, sum_in_blocks, sum_over_few
+from gaussjax.core.moments import gram, weighted_mean
 from gaussjax.core.public import public
 from gaussjax.core.pytree import Pytree, static
 from gaussjax.core.result import Fitted
@@ -26,6 +26,7 @@ class Design(Pytree):
     centre: Array
     level: Array
     intercept: bool = static()
+    mostly_masked: bool = static(default=False)
 
     @classmethod
     def of(cls, x: Array, y: Array, weights: Array, intercept: bool) -> Self:
@@ -50,11 +51,15 @@ class Design(Pytree):
     @property
     def target(self) -> Array:
         """``y``, centred and weighted."""
-        return safe_sqrt(self.weights) * (self.y - self.level)
+        return safe_sqrt(self.weights) * self._recentred(self.y - self.level)
 
-    def rows(self, scale: Any = 1) -> Array:
-        """``x``, centred, weighted and divided by ``scale``. Only wide fits make this copy."""
-        return safe_sqrt(self.weights)[:, None] * ((self.x - self.centre) / scale)
+    def rows(self) -> Array:
+        """``x``, centred and weighted. Only wide fits make this copy."""
+        return safe_sqrt(self.weights)[:, None] * self._recentred(self.x - self.centre)
+
+    def _recentred(self, centred: Array) -> Array:
+        """Without what rounding a large mean left, which a wide fit would try to explain."""
+        return centred - weighted_mean(centred, self.weights) if self.intercept else centred
 
     def sum(self, function: Any, *shared: Any, width: int = 0) -> Any:
         """``function(x, y, weights, *shared)`` on centred rows, summed over blocks of them."""
@@ -62,14 +67,23 @@ class Design(Pytree):
         def block(rows: Any, weights: Array, centre: Array, level: Array, *shared: Any) -> Any:
             return function(rows[0] - centre, rows[1] - level, weights, *shared)
 
-        rows = self.x, self.y
-        return sum_in_blocks(
-            block, rows, self.weights, self.centre, self.level, *shared, width=width
+        total = sum_over_few if self.mostly_masked else sum_in_blocks
+        return total(
+            block, (self.x, self.y), self.weights, self.centre, self.level, *shared, width=width
         )
+
+    def only(self, weights: Array) -> Self:
+        """A few of the rows, with these weights, about the same point."""
+        return self._with(weights=weights, mostly_masked=True)
 
     def moments(self) -> tuple[Array, Array]:
         """``XᵀX`` and ``Xᵀy``, centred and weighted."""
-        return self.sum(lambda x, y, weights: (outer_sum(x, weights), (weights * y) @ x))
+
+        def block(x: Array, y: Array, weights: Array) -> tuple[Array, Array]:
+            root = safe_sqrt(weights)[:, None]
+            return gram(root * x), (root * y[:, None] * (root * x)).sum(0)
+
+        return self.sum(block)
 
     def squares(self) -> Array:
         """The diagonal of ``XᵀX``."""

@@ -8,8 +8,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.gram import gram_root
+from gaussjax.core.gram import gram_root, reflected
 from gaussjax.core.linalg import eps, nonzero
+from gaussjax.core.moments import gram
 from gaussjax.optim.implicit import at_minimum, detached
 from gaussjax.optim.minimise import minimise
 from gaussjax.regression.evidence import Digest, infer
@@ -38,8 +39,8 @@ def maximise_evidence(
     is large, and makes 0, where the evidence often peaks, an ordinary point.
     """
     fixed, centre, root, given = jax.lax.stop_gradient((digest, mean, factor, noise))
-    rows = fixed.standardised(centre, root)[0]
-    df, energy = jnp.maximum(fixed.count - fixed.intercept, 1), (rows[:, -1] ** 2).sum()
+    a, b = fixed.standardised(centre, root)
+    df, energy = jnp.maximum(fixed.count - fixed.intercept, 1), b @ b
     spread = jnp.where(energy > 0, energy / df, nonzero(fixed.centre[-1] ** 2))
     floor, least = eps(spread) * spread, eps(spread) ** 2
 
@@ -50,7 +51,7 @@ def maximise_evidence(
         return unit * (jnp.sinh(angles) ** 2 + least) if free_scale else jnp.ones_like(angles)
 
     # With one multiple, the singular values make each evaluation O(d).
-    power, along, rest = _spectrum(rows)
+    power, along, rest = _spectrum(a, b)
 
     def quick(log_noise: Array, gain: Array) -> Array:
         noise = noise_at(log_noise, given)
@@ -79,7 +80,7 @@ def maximise_evidence(
 
     if ard:
         # Each column starts well clear of 0, where its slope would vanish.
-        unit = noise_at(log_noise, given) / nonzero((rows[:, :-1] ** 2).sum(0))
+        unit = noise_at(log_noise, given) / nonzero((a**2).sum(0))
         start = jnp.append(log_noise, jnp.maximum(jnp.arcsinh(jnp.sqrt(gain / unit)), 1))
         best = scaled(detached(loss, start), start)
     else:
@@ -87,11 +88,11 @@ def maximise_evidence(
     return Choice(*decode(at_minimum(loss, best.params)), best.converged, best.steps)
 
 
-def _spectrum(rows: Array) -> tuple[Array, Array, Array]:
-    """For ``[A | b]``: A's squared singular values, b's squared parts along them, and the rest."""
-    a, b = rows[:, :-1], rows[:, -1]
+def _spectrum(rows: Array, b: Array) -> tuple[Array, Array, Array]:
+    """The squares of the singular values, of the parts of ``b`` along them, and of the rest."""
+    a = rows
     if a.shape[1] > len(a):
-        a = gram_root(a @ a.T, a.T, jnp.ones_like(a[0]), 0, a[:0, : len(a)]).upper.T
+        a = gram_root(gram(a.T), lambda: reflected(rows.T)).upper.T
     vectors, values, _ = jnp.linalg.svd(a[:, jnp.argsort(-(a**2).sum(0))], full_matrices=False)
     return values**2, (b @ vectors) ** 2, ((b - vectors @ (b @ vectors)) ** 2).sum()
 

@@ -6,8 +6,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core import moments
 from gaussjax.core.control import motion
-from gaussjax.core.gram import differentiable_factor, gram_root
+from gaussjax.core.gram import differentiable_factor, gram_root, reflected
 from gaussjax.core.linalg import LOG_2PI, safe_sqrt, solve_factored, solve_lower
 from gaussjax.core.moments import scatter, weighted_mean
 from gaussjax.core.pytree import Pytree, static
@@ -51,63 +52,62 @@ class Digest(Pytree):
         counts = self.count + other.count, self.log_weights + other.log_weights
         return Digest(rows, gram, self.centre + share * gap, mass, *counts, self.intercept)
 
-    def standardised(self, mean: Array, factor: Array) -> tuple[Array, Array | None]:
-        """``rows`` and ``gram`` for u, where ``coef = mean + factor @ u``."""
+    def standardised(self, mean: Array, factor: Array) -> tuple[Array, Array]:
+        """The rows as ``A`` and ``b``, for the u in ``coef = mean + factor @ u``."""
+        return _standardised(self.rows, mean, factor)
 
-        def turn(rows: Array) -> Array:
-            x, y = rows[:, :-1], rows[:, -1]
-            return jnp.column_stack([x * factor if factor.ndim == 1 else x @ factor, y - x @ mean])
 
-        return turn(self.rows), None if self.gram is None else turn(turn(self.gram).T)
+def _standardised(rows: Array, mean: Array, factor: Array) -> tuple[Array, Array]:
+    return factors.loadings(factor, rows[:, :-1]), rows[:, -1] - rows @ jnp.append(mean, 0)
 
 
 def _compressed(rows: Array, weights: Array, centre: Array | int) -> tuple[Array, Array | None]:
     if rows.shape[1] > max(len(rows), _ALWAYS_SQUARE):
         return safe_sqrt(weights)[:, None] * (rows - centre), None
     gram = scatter(rows, weights, centre)
-    return gram_root(gram, rows, weights, centre, gram[:0]).upper, gram
+    return gram_root(gram, lambda: reflected(rows, weights=weights, centre=centre)).upper, gram
 
 
 def _plus_identity(rows: Array, gram: Array | None) -> Array:
     """The factor of ``I + rowsᵀ rows``. If ``gram`` is given, derivatives come from that."""
     identity = jnp.eye(rows.shape[1], dtype=rows.dtype)
-    value = rows.T @ rows + identity
-    root = gram_root(value, rows, jnp.ones(len(rows), rows.dtype), 0, identity)
+    value = moments.gram(rows) + identity
+    root = gram_root(value, lambda: reflected(rows, identity))
     return differentiable_factor(root.upper, value if gram is None else gram + identity)
 
 
 class Belief(NamedTuple):
-    """The posterior of u, whose prior is standard normal.
+    """The posterior of u, whose prior is standard normal, given ``b = A u`` plus unit noise.
 
-    ``factor`` is that of its precision ``I + AᵀA``. For wide ``rows`` A it is that of ``I + A Aᵀ``.
+    ``factor`` is that of its precision ``I + AᵀA``. For a wide digest it is that of ``I + A Aᵀ``.
     """
 
     mean: Array
     factor: Array
-    rows: Array | None
     log_evidence: Array
 
-    def variance(self, loadings: Array) -> Array:
-        """That of ``loadings @ u``, for each row of ``loadings``."""
-        if self.rows is None:
+    def variance(self, loadings: Array, wide: Array | None) -> Array:
+        """That of ``loadings @ u``, for each row of ``loadings``. ``wide`` is A, if it is."""
+        if wide is None:
             return (solve_lower(self.factor, loadings.T) ** 2).sum(0)
         # As a sum of squares: the prior less what is explained would cancel.
-        gain = solve_factored(self.factor, self.rows @ loadings.T)
-        return ((loadings - gain.T @ self.rows) ** 2).sum(1) + (gain**2).sum(0)
+        gain = solve_factored(self.factor, wide @ loadings.T)
+        return ((loadings - gain.T @ wide) ** 2).sum(1) + (gain**2).sum(0)
 
 
 def infer(digest: Digest, mean: Array, factor: Array, noise: Array, dense: bool = False) -> Belief:
     """Update the prior with this ``mean`` and ``factor``. ``dense`` forms the d by d precision."""
-    rows, gram = digest.standardised(mean, factor)
-    rows, wide = rows * jax.lax.rsqrt(noise), None
-    if gram is not None or dense:
-        whole = _plus_identity(rows, None if gram is None else gram / noise)
+    a, b = (part * jax.lax.rsqrt(noise) for part in digest.standardised(mean, factor))
+    if (gram := digest.gram) is not None or dense:
+        if gram is not None:
+            half = jnp.column_stack(_standardised(gram, mean, factor))
+            gram = jnp.column_stack(_standardised(half.T, mean, factor)) / noise
+        whole = _plus_identity(jnp.column_stack([a, b]), gram)
         lower, misfit = whole[:-1, :-1], whole[-1, -1] ** 2 - 1
         shift = solve_lower(lower, whole[-1, :-1], transpose=True)
     else:
-        wide, lower = rows[:, :-1], _plus_identity(rows[:, :-1].T, None)
-        misfit = (solve_lower(lower, rows[:, -1]) ** 2).sum()
-        shift = solve_factored(lower, rows[:, -1]) @ wide
+        lower = _plus_identity(a.T, None)
+        misfit, shift = (solve_lower(lower, b) ** 2).sum(), solve_factored(lower, b) @ a
     volume = (digest.count - digest.intercept) * (LOG_2PI + jnp.log(noise)) - digest.log_weights
     volume += jnp.log(digest.mass) if digest.intercept else 0
-    return Belief(shift, lower, wide, -(misfit + volume) / 2 - factors.half_log_det(lower))
+    return Belief(shift, lower, -(misfit + volume) / 2 - factors.half_log_det(lower))

@@ -6,9 +6,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core import moments
 from gaussjax.core.control import derived_as, motion
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.gram import Root, gram_root, whitening
+from gaussjax.core.gram import Root, gram_root, reflected, whitening
 from gaussjax.core.linalg import nonzero, safe_sqrt
 from gaussjax.regression.design import Design, require_in_range
 
@@ -24,8 +25,12 @@ class Tall(NamedTuple):
     def root(self, penalty: Any) -> tuple[Root, Array]:
         """The root of the system's matrix, and that matrix."""
         design, gram = self.design, self.gram + jnp.diag(penalty * self.scale**2)
-        extra = jnp.diag(jnp.sqrt(penalty) * self.scale)
-        return gram_root(gram, design.x, design.weights, design.centre, extra), gram
+
+        def accurately() -> Array:
+            extra = jnp.diag(jnp.sqrt(penalty) * self.scale)
+            return reflected(design.x, extra, weights=design.weights, centre=design.centre)
+
+        return gram_root(gram, accurately), gram
 
     @property
     def offsets(self) -> Array:
@@ -77,8 +82,11 @@ class Wide(NamedTuple):
         """The root of the system's matrix, and that matrix."""
         identity = jnp.eye(len(self.gram), dtype=self.gram.dtype)
         gram = self.gram + penalty * identity + self.fill * self.idle
-        extra = jnp.vstack([jnp.sqrt(penalty) * identity, jnp.sqrt(self.fill) * self.idle])
-        return gram_root(gram, self.rows.T, jnp.ones_like(self.scale), 0, extra), gram
+
+        def accurately() -> Array:
+            return reflected(self.rows.T, penalty**0.5 * identity, self.fill**0.5 * self.idle)
+
+        return gram_root(gram, accurately), gram
 
     def solve(self, penalty: Array) -> "Solution":
         root, gram = self.root(penalty)
@@ -86,9 +94,9 @@ class Wide(NamedTuple):
         matrix, target = found.matrix - self.idle @ found.matrix, self.design.target
         alpha, coef = jnp.zeros_like(target), jnp.zeros_like(self.scale)
         for step in range(2):  # The second pass restores what the long columns cancelled.
-            left = target - self.rows @ coef - penalty * alpha if step else target
+            left = target - (self.rows * coef).sum(1) - penalty * alpha if step else target
             change = matrix @ (left @ matrix)
-            alpha, coef = alpha + change, coef + change @ self.rows
+            alpha, coef = alpha + change, coef + (change[:, None] * self.rows).sum(0)
         rank = jnp.rint((found.span**2).sum() - jnp.trace(self.idle))
         span = self.rows.T @ matrix
         inverse_root = span @ matrix.T / self.scale[:, None]
@@ -109,7 +117,8 @@ class Solution(NamedTuple):
 def equations(design: Design, standardize: bool) -> tuple[Tall | Wide, Array]:
     """The smaller system, and each column's sum of squares."""
     if design.wide:
-        squares = design.squares()
+        rows = design.rows()
+        squares = (rows**2).sum(0)
     else:
         gram, cross = design.moments()
         squares = jnp.diag(gram)
@@ -117,5 +126,5 @@ def equations(design: Design, standardize: bool) -> tuple[Tall | Wide, Array]:
     scale = design.scale(squares) if standardize else jnp.ones_like(squares)
     if not design.wide:
         return Tall(design, scale, gram, cross), squares
-    rows = design.rows(scale)
-    return Wide(design, scale, rows, rows @ rows.T), squares
+    rows = rows / scale if standardize else rows
+    return Wide(design, scale, rows, moments.gram(rows.T)), squares

@@ -32,7 +32,9 @@ def main():
         if re.search(options.pattern, job.title):
             jax.clear_caches()
             job.contenders = [
-                make for make in job.contenders if getattr(make, "__name__", "") not in options.without
+                make
+                for make in job.contenders
+                if getattr(make, "__name__", "") not in options.without
             ]
             measure(job, options.rounds)
 

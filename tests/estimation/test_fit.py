@@ -102,7 +102,7 @@ def test_a_singular_fit_on_request(x):
         (lambda x: {"shrinkage": 1.5}, "`shrinkage` must lie between 0 and 1"),
         (lambda x: {"shrinkage": "auto"}, "should be one of.*ledoit-wolf"),
         (lambda x: {"structure": "tied"}, "`structure` is 'tied'"),
-        (lambda x: {"prior": gj.NormalInverseWishart(0, 1, 3, 1)}, "prior has 1 coordinates"),
+        (lambda x: {"prior": gj.NormalInverseWishart(0, 1, 3, 1)}, "model has 1 columns"),
     ],
 )
 def test_impossible_fits_are_named(change, words, x):

@@ -49,6 +49,6 @@ def _solve(problem: Problem, support: Array, right: Array) -> Array:
         return undamped(hessian.solver(support))
     size = largest_set(hessian.columns.shape[1])
     index = jnp.argsort(~support)[:size]
-    solver = problem.on(index).solver(support[index])
+    solver = hessian.on(index).stored().solver(support[index])
     within = undamped(lambda right: jnp.zeros_like(right).at[index].set(solver(right[index])))
     return when(support.sum() > size, lambda: undamped(hessian.solver(support)), within)

@@ -1,5 +1,6 @@
 """One round on a fixed set of columns: proximal gradient, and an exact finish if that is slow."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -29,10 +30,13 @@ def descend(
     *,
     tol: Array,
     done: Array,
-    polish: Array,
+    polish: Array | None,
     budget: Array,
 ) -> Round:
-    """Improve the lanes that are not ``done``. Those in ``polish`` get a finish in any case."""
+    """Improve the lanes that are not ``done``.
+
+    Those in ``polish`` get a finish in any case. If it is ``None``, none does.
+    """
     # By about this many steps, proximal gradient has cost as much as the finish will.
     patience = min(max(start.coef.shape[1], 30), 500)
 
@@ -41,6 +45,8 @@ def descend(
 
     point, steps = _accelerate(hessian, start, thresholds, finished, jnp.minimum(patience, budget))
     slow = ~finished(point)
+    if polish is None:
+        return Round(point.coef, steps, slow)
 
     def finish(lane: tuple[Point, Array, Array]) -> tuple[Array, Array]:
         return _settle(hessian, *lane)
@@ -51,34 +57,39 @@ def descend(
         lambda: jax.lax.map(finish, (point, thresholds, wanted)),
         (point.coef, jnp.zeros(len(done), jnp.int32)),
     )
-    return Round(jnp.where(done[:, None], start.coef, coef), steps + solves.max(), slow)
+    return Round(coef, steps + solves.max(), slow)
 
 
 def _accelerate(
     hessian: Stored | Implicit, start: Point, thresholds: Array, finished: Any, budget: Array
 ) -> tuple[Point, Array]:
     """Run all lanes together, so that the products are of matrices."""
-    rate = 1 / largest_curvature(hessian, start.coef[0])
+    rough = hessian.rough()
+    rate = 1 / largest_curvature(rough, start.pull)
 
     def optimizer(thresholds: Array) -> optax.GradientTransformation:
-        return proximal_gradient(lambda coef, step: soft_threshold(coef, step * thresholds), rate)
+        return proximal_gradient(
+            lambda coef, step: soft_threshold(coef, step * thresholds), rate, friction=0.5
+        )
 
-    def step(_: int, carry: tuple[Array, Any]) -> tuple[Array, Any]:
+    def step(anchor: Point, _: int, carry: tuple[Array, Any]) -> tuple[Array, Any]:
         params, state = carry
-        grads = hessian.times(params - start.coef) - start.pull
+        grads = rough.times(params - anchor.coef) - anchor.pull
         updates, state = jax.vmap(lambda t, *lane: optimizer(t).update(*lane))(
             thresholds, grads, state, params
         )
         return optax.apply_updates(params, updates), state
 
     def stretch(carry: tuple[Any, Point, Array]) -> tuple[Any, Point, Array]:
-        running = jax.lax.fori_loop(0, _STEPS_BETWEEN_CHECKS, step, carry[0])
+        running = jax.lax.fori_loop(0, _STEPS_BETWEEN_CHECKS, partial(step, carry[1]), carry[0])
         point = start.moved_to(running[1].iterate, hessian)
         return running, point, carry[2] + _STEPS_BETWEEN_CHECKS
 
     first = (start.coef, jax.vmap(optimizer(thresholds).init)(start.coef)), start, jnp.int32(0)
     _, end, steps = jax.lax.while_loop(
-        lambda carry: ~finished(carry[1]).all() & (carry[2] < budget), stretch, first
+        lambda carry: ((carry[2] == 0) | ~finished(carry[1]).all()) & (carry[2] < budget),
+        stretch,
+        first,
     )
     return end, steps
 

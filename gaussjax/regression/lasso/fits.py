@@ -13,6 +13,7 @@ from gaussjax.core.linalg import eps, nonzero
 from gaussjax.core.public import public
 from gaussjax.regression.design import Design, LinearFit, check_penalty, require_in_range
 from gaussjax.regression.lasso.derivatives import differentiable
+from gaussjax.regression.lasso.folds import fold_moments, held_out_errors
 from gaussjax.regression.lasso.problem import Problem
 from gaussjax.regression.lasso.solver import solve
 
@@ -158,16 +159,18 @@ def lasso_cv(
     check_penalty("penalties", penalties, ("penalties",))
     training, held_out = split_weights(folds, weights)
 
+    moments = fold_moments(design)
+
     def fit(training: Array) -> LassoPath:
         share = training.sum() / weights.sum()
-        problem = _problem(Design.of(x, y, training, intercept), share * l2, standardize)
+        problem = _problem(Design.of(x, y, training, intercept), share * l2, standardize, moments)
         return _path(problem, share * penalties, share * l2, tol, max_steps)
 
     # All the rows are one more fold, so the solver is compiled once. Folds go in turn, as each
     # has its own copy of a wide x and its own number of steps.
     paths = map_checked(fit, jnp.vstack([weights, training]), in_turn=True)
     path, others = (jax.tree.map(lambda part, i=i: part[i], paths) for i in (0, slice(1, None)))
-    scores = Validation.of(_held_out_errors(design, others, held_out))
+    scores = Validation.of(held_out_errors(design, others, held_out))
     best = jnp.argmin(scores.errors)
     return LassoCVFit(
         **design.line(path.coef[best]),
@@ -184,9 +187,11 @@ def lasso_cv(
     )
 
 
-def _problem(design: Design, l2: Array, standardize: bool) -> Problem:
+def _problem(
+    design: Design, l2: Array, standardize: bool, moments: Any = Design.moments
+) -> Problem:
     check_penalty("l2", l2, ())
-    problem = Problem.of(design, l2, standardize)
+    problem = Problem.of(design, l2, standardize, moments)
     require_in_range(design, problem.squares)
     return problem
 
@@ -221,14 +226,3 @@ def _path(problem: Problem, penalties: Array, l2: Array, tol: Any, max_steps: An
     back = jnp.argsort(order)
     fields |= {"gap": fields["gap"][back], "penalties": penalties}
     return LassoPath(**problem.design.line(coef[back]), **fields, _status=jnp.zeros_like(l2))
-
-
-def _held_out_errors(design: Design, paths: LassoPath, held_out: Array) -> Array:
-    """The weighted mean squared error of each fold's path, ``(folds, penalties)``."""
-
-    def one(fold: tuple[LassoPath, Array]) -> Array:
-        path, weights = fold
-        unseen = design._with(weights=weights, centre=path._centre, level=path._level)
-        return unseen.correlate(path.coef)[1] / weights.sum()
-
-    return jax.lax.map(one, (paths, held_out))

@@ -10,19 +10,26 @@ import numpy as np
 from jax import Array
 
 from gaussjax.core.linalg import cholesky, eps, solve_factored
+from gaussjax.core.moments import gram, outer_sum
 
 Solver = Callable[[Array], Array]
+
+
+def _product(vectors: Array, matrix: Array) -> Array:
+    if vectors.size == len(matrix):  # XLA's own product with one vector is the slower.
+        return (vectors[..., None] * matrix).sum(-2)
+    return vectors @ matrix
 
 
 class Stored(NamedTuple):
     matrix: Array
 
-    @classmethod
-    def of(cls, columns: Array, ridge: Array) -> "Stored":
-        return cls(columns @ columns.T + jnp.diag(ridge))
-
     def times(self, vectors: Array) -> Array:
-        return vectors @ self.matrix
+        return _product(vectors.astype(self.matrix.dtype), self.matrix).astype(vectors.dtype)
+
+    def rough(self) -> "Stored":
+        """A copy that a CPU applies twice as fast, for products of small moves."""
+        return Stored(self.matrix.astype(jnp.float32))
 
     def solver(self, support: Array) -> Solver:
         """Solves the system on ``support``, damped a little so that it may be singular."""
@@ -35,29 +42,51 @@ class Stored(NamedTuple):
 
 class Implicit(NamedTuple):
     columns: Array  # one a row
+    per_unit: Array  # what each is multiplied by
     ridge: Array
 
     def times(self, vectors: Array) -> Array:
-        return (vectors @ self.columns) @ self.columns.T + self.ridge * vectors
+        return self.correlate(self.fitted(vectors)) + self.ridge * vectors
+
+    def fitted(self, vectors: Array) -> Array:
+        return _product(self.per_unit * vectors, self.columns)
+
+    def correlate(self, residuals: Array) -> Array:
+        return self.per_unit * _product(residuals, self.columns.T)
+
+    def rough(self) -> "Implicit":
+        return self
+
+    def on(self, index: Array) -> "Implicit":
+        """Some of the columns."""
+        return jax.tree.map(lambda part: part[index], self)
+
+    def stored(self) -> Stored:
+        return Stored(
+            self.per_unit[:, None] * gram(self.columns.T) * self.per_unit + jnp.diag(self.ridge)
+        )
 
     def solver(self, support: Array) -> Solver:
         """By the Woodbury identity, which needs more damping."""
         give = jnp.where(support, 1 / jnp.maximum(self.ridge, math.sqrt(eps(self.ridge))), 0)
-        inner = (give[:, None] * self.columns).T @ self.columns
+        inner = outer_sum(self.columns, give * self.per_unit**2)
         factor = cholesky(inner + jnp.eye(len(inner), dtype=inner.dtype))
 
         def solve(right: Array) -> Array:
-            through_rows = solve_factored(factor, (give * right) @ self.columns)
-            return give * (right - self.columns @ through_rows)
+            through_rows = solve_factored(factor, self.fitted(give * right))
+            return give * (right - self.correlate(through_rows))
 
         return solve
 
 
-def largest_curvature(hessian: Stored | Implicit, like: Array) -> Array:
-    """The top eigenvalue, by the power method. FISTA survives an estimate that is a quarter low."""
+def largest_curvature(hessian: Stored | Implicit, near: Array) -> Array:
+    """The top eigenvalue, by the power method. FISTA survives an estimate that is a quarter low.
 
-    def grow(_: int, vector: Array) -> Array:
-        return hessian.times(vector / jnp.maximum(jnp.linalg.norm(vector), 1))
+    Starting from the current gradients ``near`` keeps XLA from running this for unused loops.
+    """
 
-    start = jnp.asarray(1 + np.random.default_rng(0).normal(size=len(like)), like.dtype)
-    return jnp.maximum(jnp.linalg.norm(jax.lax.fori_loop(0, 16, grow, start)), 1)
+    def grow(_: int, vectors: Array) -> Array:
+        return hessian.times(vectors / jnp.maximum(jnp.linalg.norm(vectors), 1))
+
+    start = near + jnp.asarray(1 + np.random.default_rng(0).normal(size=near.shape[1]), near.dtype)
+    return jnp.maximum(jnp.linalg.norm(jax.lax.fori_loop(0, 14, grow, start)), 1)

@@ -1,6 +1,6 @@
 """A regression in the solver's units."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +18,10 @@ def largest_set(n: int) -> int:
     return 8 * ((n + max(n // 4, 64)) // 8)
 
 
+def has_few_columns(design: Design) -> bool:
+    return design.x.shape[1] <= largest_set(len(design.x))
+
+
 class Problem(NamedTuple):
     """With few columns this stores their Hessian, and with many it stores the columns."""
 
@@ -31,13 +35,16 @@ class Problem(NamedTuple):
     hessian: Stored | Implicit
 
     @classmethod
-    def of(cls, design: Design, l2: Array, standardize: bool) -> "Problem":
-        n, d = design.x.shape
-        if few := d <= largest_set(n):
-            gram, cross = design.moments()
+    def of(
+        cls, design: Design, l2: Array, standardize: bool, moments: Any = Design.moments
+    ) -> "Problem":
+        """``moments(design)`` is called only if there are few columns."""
+        if few := has_few_columns(design):
+            gram, cross = moments(design)
             squares = jnp.diag(gram)
         else:
-            squares, cross = design.squares(), design.correlate(jnp.zeros_like(design.centre))[0]
+            columns = design.rows().T
+            squares, cross = (columns**2).sum(1), (columns * design.target).sum(1)
         scale = design.scale(squares) if standardize else jnp.ones_like(squares)
         varies = squares > (4 * eps(squares) * design.centre) ** 2 * design.weights.sum()
         per_unit = varies * jax.lax.rsqrt(nonzero(squares + l2 * scale**2))
@@ -47,7 +54,7 @@ class Problem(NamedTuple):
                 per_unit[:, None] * gram * per_unit + jnp.diag(ridge)
             )
         else:
-            hessian = Implicit((design.rows() * per_unit).T, ridge)
+            hessian = Implicit(columns, per_unit, ridge)
         size = nonzero(safe_sqrt((design.target**2).sum()))
         return cls(design, squares, scale, cross, per_unit, size, ridge, hessian)
 
@@ -69,13 +76,10 @@ class Problem(NamedTuple):
         pull = self.cross * self.per_unit / self.size
         return Point(jnp.zeros_like(pull), pull, jnp.ones_like(self.size))
 
-    def at(self, coef: Array, from_rows: Array | None = None) -> Point:
-        """The point at ``coef``. The rows give digits that their Hessian has lost."""
+    def at(self, coef: Array, from_rows: Array | None) -> Point:
+        """The point at ``coef``. The rows give digits that a stored Hessian has lost."""
         if isinstance(self.hessian, Implicit):
-            residuals = self.design.target / self.size - coef @ self.hessian.columns
-            return self._penalised(
-                coef, (self.hessian.columns @ residuals.T).T, (residuals**2).sum(-1)
-            )
+            return self.given(coef, self.hessian.fitted(coef))
 
         def accurate() -> Point:
             pull, rss = self.design.correlate(self.in_data_units(coef))
@@ -84,10 +88,15 @@ class Problem(NamedTuple):
         point = self.origin.moved_to(coef, self.hessian)
         return point if from_rows is None else when(from_rows, accurate, point)
 
+    def given(self, coef: Array, fitted: Array) -> Point:
+        """The same on many columns, when the fitted values are known."""
+        residuals = self.design.target / self.size - fitted
+        return self._penalised(coef, self.columns.correlate(residuals), (residuals**2).sum(-1))
+
+    @property
+    def columns(self) -> Implicit:
+        assert isinstance(self.hessian, Implicit)
+        return self.hessian
+
     def _penalised(self, coef: Array, pull: Array, rss: Array) -> Point:
         return Point(coef, pull - self.ridge * coef, rss + (self.ridge * coef**2).sum(-1))
-
-    def on(self, index: Array) -> Stored:
-        """The Hessian of some of many columns."""
-        assert isinstance(self.hessian, Implicit)
-        return Stored.of(self.hessian.columns[index], self.ridge[index])

@@ -15,6 +15,7 @@ from gaussjax.regression.lasso.optimality import Point
 from gaussjax.regression.lasso.problem import Problem, largest_set
 
 _MAX_ROUNDS = 500
+_POLISH_ROUNDS = 24
 _REACH = 8  # the most by which one round on many columns lowers the penalty
 
 
@@ -28,10 +29,11 @@ class Solved(NamedTuple):
 class _Block(NamedTuple):
     point: Point
     done: Array
-    polish: Array  # the lanes that owe a Newton step from accurate residuals
+    polish: Array  # how many more rounds a lane gets, beyond optimal, as long as they move it
     imbalance: Array
     steps: Array
     rounds: Array
+    needs_finish: Array
 
 
 def solve(problem: Problem, penalties: Array, tol: Array | None, max_steps: Array) -> Solved:
@@ -41,7 +43,7 @@ def solve(problem: Problem, penalties: Array, tol: Array | None, max_steps: Arra
     blocks = math.ceil(count / widest)
     lanes = math.ceil(count / blocks)
     padded = jnp.pad(penalties, ((0, blocks * lanes - count), (0, 0)), mode="edge")
-    # In float64 the Hessian keeps enough digits, and so does a gradient near its rounding.
+    # In float32, a gradient near its rounding can hide a long way to go along a flat direction.
     careful = tol is None and penalties.dtype == jnp.float32
     tol = jnp.zeros((), penalties.dtype) if tol is None else tol
 
@@ -49,8 +51,8 @@ def solve(problem: Problem, penalties: Array, tol: Array | None, max_steps: Arra
         thresholds = problem.thresholds(penalties)
         point = jax.tree.map(lambda part: jnp.broadcast_to(part, (lanes, *part.shape)), last)
         done, zero = point.is_optimal(thresholds, tol), jnp.int32(0)
-        polish = jnp.full(lanes, careful and count == 1)
-        block = _Block(point, done, polish, point.rss + jnp.inf, zero, zero)
+        polish = jnp.full(lanes, _POLISH_ROUNDS * (careful and count == 1), jnp.int32)
+        block = _Block(point, done, polish, point.rss + jnp.inf, zero, zero, jnp.array(False))
         for size in _set_sizes(problem):
             block = jax.lax.while_loop(
                 functools.partial(_goes_on, problem, size, max_steps),
@@ -73,6 +75,11 @@ def _set_sizes(problem: Problem) -> list[int | None]:
     return [8 * (largest // 24)] * (largest > 256) + [largest, None]
 
 
+def _is_trial(problem: Problem, size: int | None) -> bool:
+    """Whether this is the small set. It has no exact finish, which would be slow to compile."""
+    return size is not None and size < largest_set(len(problem.design.y))
+
+
 def _in_use(block: _Block) -> Array:
     return ((block.point.coef != 0) & ~block.done[:, None]).any(0)
 
@@ -81,8 +88,8 @@ def _goes_on(problem: Problem, size: int | None, max_steps: Array, block: _Block
     going = ~block.done.all() & (block.steps < max_steps) & (block.rounds < _MAX_ROUNDS)
     if size is None:
         return going
-    if size < largest_set(len(problem.design.y)):
-        return going & (_in_use(block).sum() < 0.7 * size)
+    if _is_trial(problem, size):
+        return going & ~block.needs_finish & (_in_use(block).sum() < 0.7 * size)
     return going & ((block.point.coef[jnp.argmin(block.done)] != 0).sum() < size - 16)
 
 
@@ -95,31 +102,40 @@ def _round(
     careful: bool,
     block: _Block,
 ) -> _Block:
-    point, done = block.point, block.done
+    point, done, owed = block.point, block.done, block.polish > 0
+    polish = None if _is_trial(problem, size) else owed
     run = functools.partial(
-        descend, tol=tol, done=done, polish=block.polish, budget=max_steps - block.steps
+        descend, tol=tol, done=done, polish=polish, budget=max_steps - block.steps
     )
     if size is None:
         coef, steps, slow = run(problem.hessian, point, thresholds)
+        point = problem.at(coef, (slow | owed).any() if careful else None)
     else:
         # If the lanes' supports do not fit together, all go back to the first one's.
         reset = ~done & (_in_use(block).sum() >= size - 16)
         leader = jax.tree.map(lambda part: part[jnp.argmin(done)], point)
         point = jax.vmap(choose, (0, None, 0))(reset, leader, point)
-        index = _working_set(block._replace(point=point), thresholds, size)
         # Far below where it starts, a lane would fill the set with columns that it must drop again.
         overshoot = point.overshoot(jnp.where(thresholds > 0, thresholds, jnp.inf))
-        eased = thresholds[:, index] * jnp.maximum(overshoot / _REACH, 1)[:, None]
+        eased = thresholds * jnp.maximum(overshoot / _REACH, 1)[:, None]
+        index = _working_set(block._replace(point=point), eased, size)
+        columns = problem.columns.on(index)
         within = Point(point.coef[:, index], point.pull[:, index], point.rss)
-        coef, steps, slow = run(problem.on(index), within, eased)
-        coef = point.coef.at[:, index].set(coef, unique_indices=True)
+        coef, steps, slow = run(columns.stored(), within, eased[:, index])
+        whole = jnp.zeros_like(point.coef).at[:, index].set(coef, unique_indices=True)
+        point = problem.given(whole, columns.fitted(coef))
 
-    polish = careful & (slow | (block.polish & (steps > 2)))
-    point = problem.at(coef, (polish | block.polish).any() if careful else None)
+    point = jax.vmap(choose)(done, block.point, point)
     imbalance = point.imbalance(thresholds)
     stuck = (imbalance > block.imbalance / 2) & (imbalance < 32 * point.rounding)
-    done |= stuck | (point.is_optimal(thresholds, tol) & ~polish)
-    return _Block(point, done, polish, imbalance, block.steps + steps, block.rounds + 1)
+    optimal = stuck | point.is_optimal(thresholds, tol)
+    left = jnp.where(careful & slow, _POLISH_ROUNDS, block.polish)
+    if polish is not None:
+        moved = jnp.linalg.norm(point.coef - block.point.coef, axis=1) > 32 * point.rounding
+        left = jnp.where(optimal & owed, moved * (block.polish - 1), left)
+    counts = block.steps + steps, block.rounds + 1
+    done |= optimal & (left == 0)
+    return _Block(point, done, left, imbalance, *counts, slow.any() | optimal.all())
 
 
 def _working_set(block: _Block, thresholds: Array, size: int) -> Array:

@@ -1,0 +1,129 @@
+"""Nearest shrunken centroids (Tibshirani, Hastie, Narasimhan and Chu, 2002)."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from gaussjax.core.arguments import Folds, GroupCount, Labels, Parameter, Rows, Weights
+from gaussjax.core.faults import Fault, map_checked, require
+from gaussjax.core.folds import split_weights
+from gaussjax.core.linalg import nonzero, safe_sqrt
+from gaussjax.core.public import public
+from gaussjax.core.shapes import expect_shape
+from gaussjax.discriminant import checks
+from gaussjax.discriminant.classes import Classes
+from gaussjax.discriminant.classifier import safe_log
+from gaussjax.discriminant.covariances import Factored
+from gaussjax.discriminant.linear import LinearClassifier, pooled_divisor, tied_fields
+from gaussjax.optim.proximal import soft_threshold
+
+_GRID_SIZE = 30
+
+
+class ShrunkenCentroids(LinearClassifier):
+    """Diagonal LDA whose ``means`` are shrunk towards the overall one.
+
+    Attributes:
+        threshold: The shrinkage, in standard errors.
+        scores: Each class's standardised offset in each column, before shrinking.
+        selected: The columns in which some class keeps an offset.
+        thresholds: If the threshold was chosen: those that were tried.
+        errors: For each of those, the cross-validated share of wrong labels.
+    """
+
+    threshold: Array
+    scores: Array
+    selected: Array
+    thresholds: Array | None = None
+    errors: Array | None = None
+
+
+class _Offsets(NamedTuple):
+    scores: Array
+    errors: Array  # of each class's offset, in units of std
+    std: Array
+    live: Array
+
+    @classmethod
+    def of(cls, classes: Classes) -> "_Offsets":
+        within = classes.squares().sum(0)
+        live, std = (
+            checks.live_columns(classes, within),
+            safe_sqrt(within / pooled_divisor(classes, True)),
+        )
+        # Adding the median keeps a column from standing out by a small deviation alone.
+        varies = live & (std > 0)
+        std += jnp.where(
+            varies.any(), jnp.nanmedian(jnp.where(varies | ~varies.any(), std, jnp.nan)), 0
+        )
+        checks.require_spread(std, live)
+        std = jnp.where(live, nonzero(std), 1)
+        errors = safe_sqrt(
+            classes.present * (1 / nonzero(classes.counts) - 1 / classes.counts.sum())
+        )[:, None]
+        return cls(
+            live * (classes.means - classes.centre) / std / nonzero(errors), errors, std, live
+        )
+
+    def shrunk(self, threshold: Array) -> Array:
+        """The offsets in units of ``std``."""
+        return self.errors * soft_threshold(self.scores, threshold)
+
+
+@public
+def shrunken_centroids(
+    x: Rows,
+    labels: Labels,
+    threshold: Parameter = None,
+    *,
+    priors: Parameter = None,
+    num_classes: GroupCount = None,
+    weights: Weights = None,
+    folds: Folds = 5,
+) -> ShrunkenCentroids:
+    """Classify by the few columns in which a class stands out, in O(nd).
+
+    A class's offset in a column is divided by ``√(1/n_c - 1/n) (s + s₀)``, where s is the column's
+    unbiased pooled deviation and s₀ their median, and then moved towards 0 by ``threshold``.
+    Through s₀, the columns should be in comparable units.
+
+    Without a threshold, this takes the largest of 30 that has the fewest errors over stratified
+    ``folds``, a count or a matrix from :func:`fold_weights`. The rest is as for :func:`lda`.
+    """
+    classes = Classes.checked(x, labels, weights, num_classes)
+    offsets, search = _Offsets.of(classes), {}
+    fields = tied_fields(classes, priors, Factored(offsets.std), offsets.live)
+    if threshold is None:
+        thresholds = jnp.abs(offsets.scores).max() * jnp.linspace(1, 0, _GRID_SIZE, dtype=x.dtype)
+        errors = _cross_validate(classes, priors, thresholds, folds)
+        threshold, search = (
+            thresholds[jnp.argmin(errors)],
+            {"thresholds": thresholds, "errors": errors},
+        )
+    expect_shape("threshold", threshold, ())
+    require(threshold >= 0, Fault.NEGATIVE, "threshold")
+    shrunk = offsets.shrunk(threshold)
+    fields |= {"means": classes.centre + offsets.std * shrunk, "selected": (shrunk != 0).any(0)}
+    return ShrunkenCentroids(**fields, **search, threshold=threshold, scores=offsets.scores)
+
+
+def _cross_validate(classes: Classes, priors: Array | None, thresholds: Array, folds: Any) -> Array:
+    classes, priors, thresholds = jax.lax.stop_gradient((classes, priors, thresholds))
+
+    def mistakes(training: Array, held_out: Array) -> Array:
+        fold = Classes.of(classes.x, classes.labels, training, len(classes.counts))
+        offsets, log_priors = _Offsets.of(fold), safe_log(fold.priors(priors))
+        gaps = (fold.centre - classes.centre) / offsets.std
+
+        def at(threshold: Array) -> Array:
+            shrunk = offsets.shrunk(threshold)
+            scores = centred @ (shrunk / offsets.std).T - (shrunk * (gaps + shrunk / 2)).sum(1)
+            return held_out @ ((scores + log_priors).argmax(1) != classes.labels)
+
+        return jax.lax.map(at, thresholds)
+
+    centred = classes.x - classes.centre  # one copy for all the folds
+    training, held_out = split_weights(folds, classes.weights, classes.labels)
+    return map_checked(mistakes, training, held_out).sum(0) / held_out.sum()

@@ -1,0 +1,109 @@
+"""Labelled rows, and the moments of each class."""
+
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from gaussjax.core.arguments import check_rows
+from gaussjax.core.faults import Fault, require
+from gaussjax.core.grouping import sum_by_group
+from gaussjax.core.labels import as_groups
+from gaussjax.core.linalg import nonzero
+from gaussjax.core.memory import sum_in_blocks
+from gaussjax.core.moments import outer_sum
+from gaussjax.core.pytree import Pytree
+from gaussjax.core.shapes import expect_shape
+
+
+class Classes(Pytree):
+    """Weighted rows with integer labels. A class without rows has the overall mean."""
+
+    x: Array
+    labels: Array
+    weights: Array
+    counts: Array  # the weight in each class
+    means: Array
+    centre: Array
+
+    @classmethod
+    def checked(cls, x: Array, labels: Array, weights: Array, count: int) -> Self:
+        check_rows(x, weights)
+        return cls.of(x, as_groups("labels", labels, weights, count), weights, count)
+
+    @classmethod
+    def of(cls, x: Array, labels: Array, weights: Array, count: int) -> Self:
+        # Offsets from a row of each class keep a column that is constant in it exactly so.
+        kept = jnp.where(weights > 0, jnp.arange(len(x)), 0)
+        anchors = jax.lax.stop_gradient(x[jax.ops.segment_max(kept, labels, count).clip(0)])
+        counts = class_counts(labels, weights, count)
+        rough = cls(x, labels, weights, counts, anchors, anchors[0])
+        means = anchors + rough._by_class(lambda offsets: offsets) / nonzero(counts)[:, None]
+        largest = jax.lax.stop_gradient(means[jnp.argmax(counts)])
+        centre = largest + counts @ (means - largest) / counts.sum()
+        return cls(
+            x, labels, weights, counts, jnp.where(counts[:, None] > 0, means, centre), centre
+        )
+
+    @property
+    def present(self) -> Array:
+        return self.counts > 0
+
+    @property
+    def sizes(self) -> Array:
+        """How many rows each class has, whatever their weights."""
+        return jax.ops.segment_sum(
+            (self.weights > 0).astype(jnp.int32), self.labels, len(self.counts)
+        )
+
+    def residuals(self) -> Array:
+        return self.x - self.means[self.labels]
+
+    def priors(self, given: Array | None) -> Array:
+        """The class probabilities: as given or else the frequencies, and 0 without rows."""
+        if given is None:
+            return self.counts / self.counts.sum()
+        expect_shape("priors", given, self.counts.shape, because="It needs one for each class.")
+        require(given >= 0, Fault.NEGATIVE, "priors")
+        given = jnp.where(self.present, given, 0)
+        require(given.sum() > 0, Fault.NOT_POSITIVE, "priors")
+        return given / given.sum()
+
+    def squares(self) -> Array:
+        """Each class's sum of squared residuals, by column."""
+        return self._by_class(jnp.square)
+
+    def pooled_scatter(self) -> Array:
+        def block(rows: Any, weights: Array, means: Array) -> Array:
+            return outer_sum(rows[0] - means[rows[1]], weights)
+
+        return sum_in_blocks(block, (self.x, self.labels), self.weights, self.means)
+
+    def scatters(self) -> Array:
+        """Each class's scatter matrix, in the time of one."""
+        return sum_by_group(
+            lambda rows, weights, mean: outer_sum(rows - mean, weights),
+            self.x,
+            self.weights,
+            self.labels,
+            self.means,
+        )
+
+    def total_variances(self, within: Array) -> Array:
+        """Each column's overall variance, from its pooled sum of squares."""
+        return (within + self.counts @ (self.means - self.centre) ** 2) / self.counts.sum()
+
+    def _by_class(self, transform: Any) -> Array:
+        def block(rows: Any, weights: Array, means: Array) -> Array:
+            x, labels = rows
+            members = jnp.where(labels == jnp.arange(len(means))[:, None], weights, 0)
+            return members @ transform(x - means[labels])
+
+        width = max(self.means.shape)
+        return sum_in_blocks(block, (self.x, self.labels), self.weights, self.means, width=width)
+
+
+def class_counts(labels: Array, weights: Array, count: int) -> Array:
+    """The weight in each class. It goes by blocks, as one running sum of many rows would drift."""
+    return sum_in_blocks(lambda k, w: jax.ops.segment_sum(w, k, count), labels, weights)

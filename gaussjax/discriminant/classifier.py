@@ -1,0 +1,217 @@
+"""What fitted classifiers answer."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from gaussjax.core.arguments import (
+    Integers,
+    Labels,
+    Rows,
+    RowsWithGaps,
+    Weights,
+    check_choice,
+    draw_shape,
+)
+from gaussjax.core.faults import Fault, require
+from gaussjax.core.labels import as_groups
+from gaussjax.core.linalg import eps, nonzero
+from gaussjax.core.memory import map_in_blocks
+from gaussjax.core.public import public, public_property
+from gaussjax.core.pytree import static
+from gaussjax.core.result import Fitted
+from gaussjax.core.shapes import expect_columns
+from gaussjax.core.special import log_kernel
+from gaussjax.discriminant import leave_one_out
+from gaussjax.discriminant.covariances import Factored, LowRank
+
+
+def safe_log(probabilities: Array) -> Array:
+    """A logarithm that is -inf, with derivative 0, at 0."""
+    return jnp.where(probabilities > 0, jnp.log(nonzero(probabilities)), -jnp.inf)
+
+
+class Classifier(Fitted):
+    """A fitted classifier. Predictions have a column for each class.
+
+    Each method takes ``missing``. With ``"marginalize"``, NaN in ``x`` is a value that was not
+    measured, and a generative model integrates it out.
+
+    Attributes:
+        priors: The probability of each class before ``x`` is seen.
+    """
+
+    priors: Array
+
+    @public
+    def predict(self, x: RowsWithGaps, missing: str = "error") -> Array:
+        """The most probable label of each row."""
+        return self._classify(x, missing, lambda scores: scores.argmax(1).astype(jnp.int32))
+
+    @public
+    def predict_proba(self, x: RowsWithGaps, missing: str = "error") -> Array:
+        """The probability of each class."""
+        return self._classify(x, missing, jax.nn.softmax)
+
+    @public
+    def predict_log_proba(self, x: RowsWithGaps, missing: str = "error") -> Array:
+        """Their logarithms, which stay accurate far from the data."""
+        return self._classify(x, missing, jax.nn.log_softmax)
+
+    def _classify(self, x: Array, missing: str, finish: Callable[[Array], Array]) -> Array:
+        check_choice("missing", missing, ("error", "marginalize"))
+        score, width = self._marginal_scorer(x) if missing == "marginalize" else self._scorer(x)
+
+        def block(x: Array) -> tuple[Array, Array]:
+            scores = score(x)
+            return finish(scores), scores.max(1)
+
+        answers, best = map_in_blocks(block, x, width)
+        require(jnp.isfinite(best), Fault.UNSCORED)  # This saves a pass over x.
+        return answers
+
+    def _scorer(self, x: Array) -> tuple[Callable[[Array], Array], int]:
+        """Check ``x``. Give the log probabilities up to a constant, and their scratch for a row."""
+        raise NotImplementedError
+
+    def _marginal_scorer(self, x: Array) -> tuple[Callable[[Array], Array], int]:
+        raise ValueError("Only a generative classifier, such as lda, can integrate out features.")
+
+
+class GenerativeClassifier(Classifier):
+    """A classifier with a Gaussian, or a Student-t, for each class.
+
+    A column that is constant in the training rows has no say in predictions.
+
+    Attributes:
+        means: The centre of each class, ``(classes, d)``.
+        counts: The weight of the training rows in each class.
+        df: For :func:`gaussjax.bayesian_qda`, each Student-t's degrees of freedom.
+    """
+
+    means: Array
+    counts: Array
+    df: Array | None
+    _cov: Factored | LowRank  # one, if tied, and otherwise a stack
+    _live: Array  # the columns that are not constant
+    _divisors: Array  # of each class's scatter; 0 if the covariance is more than that
+    unbiased: bool = static()
+    tied: bool = static()
+
+    @public_property
+    def covs(self) -> Array:
+        """Each class's covariance, or the scale of its Student-t, ``(classes, d, d)``."""
+        return self._each(
+            lambda cov, _: cov.dense() * jnp.outer(self._live, self._live), self.means
+        )
+
+    @public
+    def log_density(self, x: RowsWithGaps, missing: str = "error") -> Array:
+        """The log density of each row under the mixture of all classes. Outliers have a low one."""
+        check_choice("missing", missing, ("error", "marginalize"))
+        expect_columns(x, len(self._live))
+        joint, width = (
+            self._marginal_scorer(x) if missing == "marginalize" else (self._joint, self.means.size)
+        )
+        require(missing == "marginalize" or ~jnp.isnan(x), Fault.UNSCORED)
+        density = map_in_blocks(lambda x: jax.nn.logsumexp(joint(x), axis=1), x, width)
+        moved = jnp.abs(x - self.means[0]) > 8 * eps(x) * jnp.abs(self.means[0])
+        return jnp.where((moved & ~self._live).any(1), -jnp.inf, density)
+
+    @public
+    def sample(
+        self, key: Array, shape: int | Sequence[int] = (), labels: Integers = None
+    ) -> tuple[Array, Array]:
+        """New rows ``(*shape, d)`` and their labels, drawn from ``priors`` unless given."""
+        keys, shape = jax.random.split(key, 3), draw_shape(shape)
+        if labels is None:
+            labels = jax.random.categorical(keys[0], safe_log(self.priors), shape=shape)
+        shape = jnp.broadcast_shapes(shape, labels.shape)
+        labels = jnp.broadcast_to(labels, shape).astype(jnp.int32).ravel()
+        known = (labels >= 0) & (labels < len(self.counts)) & (self.counts[labels] > 0)
+        require(known, Fault.BAD_LABEL, "labels")
+
+        def fill(gaps: Array, one: tuple[Array, Any]) -> tuple[Array, None]:
+            return jnp.where(
+                (labels == one[0])[:, None], one[1].draw(keys[1], len(labels)), gaps
+            ), None
+
+        if self.tied:
+            gaps = self._cov.draw(keys[1], len(labels))
+        else:
+            gaps = jax.lax.scan(
+                fill, self.means[labels], (jnp.arange(len(self.counts)), self._cov)
+            )[0]
+        if self.df is not None:
+            half = self.df[labels, None] / 2
+            gaps *= jnp.sqrt(half) * jnp.exp(
+                -jax.random.loggamma(keys[2], half, dtype=half.dtype) / 2
+            )
+        return (self.means[labels] + self._live * gaps).reshape(
+            *shape, len(self._live)
+        ), labels.reshape(shape)
+
+    @public
+    def loo(self, x: Rows, labels: Labels, *, weights: Weights = None) -> Array:
+        """Each training row's class probabilities under the fit to all the others, without refits.
+
+        Pass the rows and weights that were fitted. ``priors`` stay as they are. It is exact for
+        :func:`gaussjax.lda` and :func:`gaussjax.qda`, and refuses any regularised fit.
+        """
+        expect_columns(x, len(self._live))
+        labels = as_groups("labels", labels, weights, len(self.counts))
+        require((self._divisors > 0) | (self.counts == 0), Fault.NO_CLOSED_FORM)
+        counts = jax.ops.segment_sum(weights, labels, len(self.counts))
+        require(jnp.abs(counts - self.counts) <= math.sqrt(eps(x)) * counts, Fault.OTHER_ROWS)
+        removal = leave_one_out.Removal.of(
+            labels, weights, self.counts, self._divisors, self.unbiased
+        )
+        squared = map_in_blocks(self._squared, x, self.means.size)
+        if self.tied:
+            scores = removal.tied(squared, self._squared(self.means))
+        else:
+            scores = removal.separate(squared, self._live.sum()) - self._half_log_dets()
+        return jax.nn.softmax(scores + safe_log(self.priors))
+
+    def _each(self, function: Callable[[Any, Array], Any], each: Array, cov: Any = None) -> Any:
+        """``function(covariance, entry)`` for every class."""
+        cov = self._cov if cov is None else cov
+        return jax.vmap(function, (None if self.tied else 0, 0))(cov, each)
+
+    def _half_log_dets(self, cov: Any = None) -> Array:
+        return self._each(lambda cov, _: cov.half_log_det(), self.means, cov)
+
+    def _squared(self, x: Array, seen: Any = True, cov: Any = None) -> Array:
+        """The squared distance of each row from each class."""
+        used = self._live & seen
+        return self._each(
+            lambda cov, mean: cov.squared(jnp.where(used, x - mean, 0)), self.means, cov
+        ).T
+
+    def _joint(self, x: Array) -> Array:
+        """``log p(x, class)``."""
+        return self._log_joint(self._squared(x), self._live, self._half_log_dets())
+
+    def _log_joint(self, squared: Array, used: Array, half_log_dets: Array) -> Array:
+        kernel = log_kernel(squared, used.sum().astype(squared.dtype), self.df)
+        return kernel - half_log_dets + safe_log(self.priors)
+
+    def _marginal_scorer(self, x: Array) -> tuple[Callable[[Array], Array], int]:
+        expect_columns(x, len(self._live))
+
+        def one(row: Array) -> Array:
+            seen = ~jnp.isnan(row)
+            cov = (
+                self._cov.of_seen(seen)
+                if self.tied
+                else jax.vmap(lambda c: c.of_seen(seen))(self._cov)
+            )
+            squared = self._squared(jnp.where(seen, row, 0)[None], seen, cov)[0]
+            return self._log_joint(squared, self._live & seen, self._half_log_dets(cov))
+
+        width = self.means.size + sum(part.size for part in jax.tree.leaves(self._cov))
+        return lambda x: jax.lax.map(one, x, batch_size=max(2**20 // width, 1)), len(self._live)

@@ -1,0 +1,76 @@
+"""The forms that one class's covariance takes. They have the same few methods."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from gaussjax.core.linalg import cholesky, solve_factored, whiten_rows
+from gaussjax.core.moments import gram
+from gaussjax.core.pytree import Pytree
+from gaussjax.distributions import conditioning, factors
+
+
+class Factored(Pytree):
+    """A Cholesky factor, or a vector of deviations."""
+
+    factor: Array
+
+    def squared(self, gaps: Array) -> Array:
+        """The squared Mahalanobis length of each row."""
+        return factors.squared_distance(
+            self.factor, jnp.zeros_like(gaps, shape=len(self.factor)), gaps
+        )
+
+    def solve(self, rows: Array) -> Array:
+        if self.factor.ndim == 1:
+            return rows / self.factor / self.factor
+        return solve_factored(self.factor, rows.T).T
+
+    def half_log_det(self) -> Array:
+        return factors.half_log_det(self.factor)
+
+    def of_seen(self, seen: Array) -> "Factored":
+        """The covariance of some columns, with the identity in place of the others."""
+        return Factored(conditioning.factor_of_seen(self.factor, seen)[0])
+
+    def draw(self, key: Array, count: int) -> Array:
+        white = jax.random.normal(key, (count, len(self.factor)), self.factor.dtype)
+        return factors.colour(self.factor, white)
+
+    def dense(self) -> Array:
+        return factors.covariance(self.factor)
+
+
+class LowRank(Pytree):
+    """``std (I + rowsᵀ rows) std``, for fewer rows than columns."""
+
+    std: Array
+    rows: Array
+    inner: Array  # the factor of I + rows rowsᵀ
+
+    @classmethod
+    def of(cls, std: Array, rows: Array) -> "LowRank":
+        return cls(std, rows, cholesky(gram(rows.T) + jnp.eye(len(rows), dtype=rows.dtype)))
+
+    def squared(self, gaps: Array) -> Array:
+        white = gaps / self.std
+        explained = whiten_rows(self.inner, white @ self.rows.T)
+        return jnp.maximum((white**2).sum(-1) - (explained**2).sum(-1), 0)
+
+    def solve(self, rows: Array) -> Array:
+        white = rows / self.std
+        return (white - solve_factored(self.inner, self.rows @ white.T).T @ self.rows) / self.std
+
+    def half_log_det(self) -> Array:
+        return factors.half_log_det(self.std) + factors.half_log_det(self.inner)
+
+    def of_seen(self, seen: Array) -> "LowRank":
+        return self.of(jnp.where(seen, self.std, 1), jnp.where(seen, self.rows, 0))
+
+    def draw(self, key: Array, count: int) -> Array:
+        n, d = self.rows.shape
+        white = jax.random.normal(key, (count, d + n), self.std.dtype)
+        return (white[:, :d] + white[:, d:] @ self.rows) * self.std
+
+    def dense(self) -> Array:
+        return jnp.diag(self.std**2) + gram(self.rows * self.std)

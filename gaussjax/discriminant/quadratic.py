@@ -1,0 +1,223 @@
+"""Classifiers in which each class has its own covariance."""
+
+import functools
+import math
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from gaussjax.core.arguments import (
+    GroupCount,
+    Labels,
+    Parameter,
+    Rows,
+    Weights,
+    check_choice,
+    check_share,
+)
+from gaussjax.core.linalg import invert_lower, nonzero
+from gaussjax.core.memory import refuse_oversized
+from gaussjax.core.public import public
+from gaussjax.core.shapes import expect_columns
+from gaussjax.discriminant import checks
+from gaussjax.discriminant.classes import Classes
+from gaussjax.discriminant.classifier import GenerativeClassifier
+from gaussjax.discriminant.covariances import Factored
+from gaussjax.estimation.conjugate import NormalInverseWishart
+from gaussjax.estimation.shrinkage import TARGETS, shrink
+
+_STRUCTURES = ("full", "diagonal")
+
+
+class QuadraticClassifier(GenerativeClassifier):
+    """A generative classifier with a covariance for each class."""
+
+    def _scorer(self, x: Array) -> tuple[Callable[[Array], Array], int]:
+        expect_columns(x, d := len(self._live))
+        assert isinstance(self._cov, Factored)
+        if self._cov.factor.ndim == 2 or len(x) <= d:
+            return self._joint, self.means.size
+        # One product whitens a block for all classes. Each strip ends where the triangles do.
+        centre = self.priors @ self.means
+        inverses = jax.vmap(invert_lower)(self._cov.factor) * self._live
+        offsets, half_log_dets = jnp.matvec(inverses, self.means - centre), self._half_log_dets()
+        edges = [*range(0, d, max(math.ceil(d / 4), 16)), d]
+        strips = [
+            (inverses[:, i:j, :j].reshape(-1, j).T, offsets[:, i:j]) for i, j in pairwise(edges)
+        ]
+
+        def score(x: Array) -> Array:
+            x = jnp.where(self._live, x - centre, 0)
+            whites = ((x[:, : len(m)] @ m).reshape(len(x), *at.shape) - at for m, at in strips)
+            squared = functools.reduce(jnp.add, ((white**2).sum(2) for white in whites))
+            return self._log_joint(squared, self._live, half_log_dets)
+
+        return score, self.means.size // 4
+
+
+def _scatters(classes: Classes, structure: str) -> tuple[Array, Array]:
+    """Each class's scatter, as a matrix or its diagonal, and the pooled diagonal."""
+    check_choice("structure", structure, _STRUCTURES)
+    if structure == "diagonal":
+        return (squares := classes.squares()), squares.sum(0)
+    count, d = classes.means.shape
+    refuse_oversized("A covariance for each class", d, classes.x.dtype, 4 * count, "columns")
+    return (scatters := classes.scatters()), jnp.diag(scatters.sum(0))
+
+
+def _per_class(values: Array, like: Array) -> Array:
+    return values.reshape(-1, *[1] * (like.ndim - 1))
+
+
+def _classifier(
+    classes: Classes, priors: Array | None, covs: Array, live: Array, **fields: Any
+) -> QuadraticClassifier:
+    usual = {"means": classes.means, "df": None, "_divisors": 0 * classes.counts, "unbiased": False}
+    return QuadraticClassifier(
+        priors=classes.priors(priors),
+        counts=classes.counts,
+        _cov=Factored(checks.class_factors(classes, covs, live)),
+        _live=live,
+        tied=False,
+        **usual | fields,  # type: ignore[arg-type]
+    )
+
+
+def _regularised(
+    classes: Classes,
+    priors: Array | None,
+    structure: str,
+    unbiased: bool,
+    pooling: Any = 0.0,
+    shrinkage: Any = 0.0,
+    target: str = "diagonal",
+) -> QuadraticClassifier:
+    scatters, within = _scatters(classes, structure)
+    divisors = jnp.maximum(classes.counts - unbiased, 0)
+    own, pooled = (
+        scatters / _per_class(nonzero(divisors), scatters),
+        scatters.sum(0) / nonzero(divisors.sum()),
+    )
+    covs = jax.vmap(lambda cov: shrink((1 - pooling) * cov + pooling * pooled, shrinkage, target))(
+        own
+    )
+    plain = (structure == "full") & (pooling == 0) & (shrinkage == 0)
+    live = checks.live_columns(classes, within)
+    return _classifier(classes, priors, covs, live, _divisors=plain * divisors, unbiased=unbiased)
+
+
+def _conjugate(
+    classes: Classes, priors: Array | None, structure: str, prior: Any, integrated: bool
+) -> QuadraticClassifier:
+    """Update one prior with each class, and take the posterior's mode or its predictive."""
+    scatters, within = _scatters(classes, structure)
+    live, d = checks.live_columns(classes, within), len(within)
+    if isinstance(prior, NormalInverseWishart):
+        expect_columns(classes.x, len(prior.loc))
+        live = jnp.ones_like(live)
+    else:
+        total = nonzero(classes.total_variances(within))
+        variances = jnp.where(within > 0, within / classes.counts.sum(), total)
+        prior = NormalInverseWishart._around(classes.centre, variances)
+    means, scales = jax.vmap(prior._given_moments)(classes.counts, classes.means, scatters)
+    df = prior.df + classes.counts - (d - 1)
+    if integrated:
+        share = (1 + 1 / (prior.count + classes.counts)) / df
+    else:
+        share = 1 / prior._mode_divisor(classes.counts, diagonal=structure == "diagonal")
+    covs = scales * _per_class(share, scales)
+    return _classifier(classes, priors, covs, live, means=means, df=df if integrated else None)
+
+
+@public
+def qda(
+    x: Rows,
+    labels: Labels,
+    *,
+    priors: Parameter = None,
+    num_classes: GroupCount = None,
+    weights: Weights = None,
+    prior: NormalInverseWishart | str | None = None,
+    structure: str = "full",
+    unbiased: bool = False,
+) -> QuadraticClassifier:
+    """Quadratic discriminant analysis: a Gaussian for each class.
+
+    Args:
+        x: The rows, ``(n, d)`` or ``(n,)``.
+        labels: Each row's class, from 0. A class without rows gets probability 0.
+        priors: The class probabilities, up to a factor. By default, their frequencies.
+        num_classes: Needed only when ``labels`` is traced.
+        weights: How many times each row counts.
+        prior: For a MAP fit: a prior on each class's mean and covariance, or ``"auto"`` for the
+            default of :func:`bayesian_qda`.
+        structure: ``"full"``, or ``"diagonal"``, which costs O(nd).
+        unbiased: Whether to divide each scatter by its count less 1.
+
+    >>> fit = gj.qda([-1.0, 0.0, 1.0, -9.0, 0.0, 9.0], [0, 0, 0, 1, 1, 1])
+    >>> print(fit.predict([0.5, -5.0, 5.0]))
+    [0 1 1]
+    """
+    classes = Classes.checked(x, labels, weights, num_classes)
+    if prior is None:
+        return _regularised(classes, priors, structure, unbiased)
+    if isinstance(prior, str):
+        check_choice("prior", prior, ("auto",))
+    if unbiased:
+        raise ValueError("`unbiased` is for maximum likelihood, and cannot go with a `prior`.")
+    return _conjugate(classes, priors, structure, prior, integrated=False)
+
+
+def naive_bayes(x: Rows, labels: Labels, **options: Any) -> QuadraticClassifier:
+    """Gaussian naive Bayes: :func:`qda` with ``structure="diagonal"``, and its other options."""
+    return qda(x, labels, structure="diagonal", **options)
+
+
+@public
+def rda(
+    x: Rows,
+    labels: Labels,
+    pooling: Parameter,
+    shrinkage: Parameter = 0.0,
+    *,
+    priors: Parameter = None,
+    num_classes: GroupCount = None,
+    weights: Weights = None,
+    target: str = "diagonal",
+    structure: str = "full",
+    unbiased: bool = False,
+) -> QuadraticClassifier:
+    """Regularised discriminant analysis, differentiable in ``pooling`` and ``shrinkage``.
+
+    Each class's covariance moves the share ``pooling`` of the way to the pooled one, so 0 is QDA
+    and 1 is LDA. It then moves the share ``shrinkage`` to ``target``: its own ``"diagonal"``, or
+    Friedman's scaled ``"identity"``. The other arguments are those of :func:`qda`.
+    """
+    check_share("pooling", pooling)
+    check_share("shrinkage", shrinkage)
+    check_choice("target", target, TARGETS)
+    classes = Classes.checked(x, labels, weights, num_classes)
+    return _regularised(classes, priors, structure, unbiased, pooling, shrinkage, target)
+
+
+@public
+def bayesian_qda(
+    x: Rows,
+    labels: Labels,
+    *,
+    priors: Parameter = None,
+    num_classes: GroupCount = None,
+    weights: Weights = None,
+    prior: NormalInverseWishart | None = None,
+) -> QuadraticClassifier:
+    """QDA with each class's mean and covariance integrated out, which leaves a Student-t.
+
+    It works with any number of rows in a class. The default ``prior`` is centred on the data, is
+    worth a hundredth of a row for the mean, has ``df = d + 2``, and expects each column to have its
+    pooled variance within classes. The other arguments are those of :func:`qda`.
+    """
+    return _conjugate(Classes.checked(x, labels, weights, num_classes), priors, "full", prior, True)

@@ -1,0 +1,78 @@
+"""Measures of how well columns and signals tell classes apart."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from gaussjax.core.arguments import Data, GroupCount, Labels, Parameter, Rows, Weights
+from gaussjax.core.faults import Fault, require
+from gaussjax.core.linalg import nonzero
+from gaussjax.core.memory import map_in_blocks
+from gaussjax.core.public import public
+from gaussjax.core.shapes import expect_shape
+from gaussjax.discriminant import checks
+from gaussjax.discriminant.classes import Classes
+from gaussjax.discriminant.classifier import safe_log
+
+_NODES = np.linspace(-5.5, 5.5, 45)  # in standard deviations
+
+
+@public
+def mutual_information(
+    x: Rows,
+    labels: Labels,
+    *,
+    priors: Parameter = None,
+    num_classes: GroupCount = None,
+    weights: Weights = None,
+) -> Array:
+    """How many nats each column tells about the class, if it is Gaussian in each class.
+
+    It has no units, sees differences in spread as well as mean, and is at most the labels' entropy.
+    Each class's variance counts one more row at the column's overall variance, so that a class
+    that happens to be constant does not stand out. The arguments are those of :func:`qda`.
+    """
+    classes = Classes.checked(x, labels, weights, num_classes)
+    squares, shares = classes.squares(), classes.priors(priors)
+    live, total = (
+        checks.live_columns(classes, squares.sum(0)),
+        classes.total_variances(squares.sum(0)),
+    )
+    std = jnp.sqrt((squares / nonzero(total) + 1) / (classes.counts[:, None] + 1))
+    means = (classes.means - classes.centre) * jax.lax.rsqrt(nonzero(total))
+    nodes = jnp.asarray(_NODES, x.dtype)
+
+    def information(column: Array) -> Array:
+        """The mean over classes of ``log p(x | class) - log p(x)``."""
+        mean, std = column
+        points = mean[:, None, None] + std[:, None, None] * nodes[:, None]
+        densities = -(((points - mean) / std) ** 2) / 2 - jnp.log(std)
+        mixture = jax.nn.logsumexp(densities + safe_log(shares), axis=2)
+        return (
+            shares
+            @ (-(nodes**2) / 2 - jnp.log(std)[:, None] - mixture)
+            @ jax.nn.softmax(-(nodes**2) / 2)
+        )
+
+    columns = jnp.stack([means.T, std.T], 1)
+    return live * jnp.maximum(
+        map_in_blocks(jax.vmap(information), columns, len(nodes) * num_classes**2), 0
+    )
+
+
+@public
+def smooth_max(x: Data, alpha: Parameter) -> Array:
+    """``Σ x softmax(alpha x)`` on the last axis: the mean at 0, the maximum and minimum at ±∞."""
+    expect_shape("x", x, (..., "k"))
+    expect_shape("alpha", alpha, ())
+    end = jax.lax.stop_gradient(jnp.where(alpha < 0, x.min(-1), x.max(-1)))
+    gaps = x - end[..., None]
+    return end + (gaps * jax.nn.softmax(alpha * gaps)).sum(-1)
+
+
+@public
+def d_prime(signal_mean: Data, noise_mean: Data, std: Data) -> Array:
+    """The distance between two means in standard deviations. The arguments broadcast."""
+    require(std > 0, Fault.NOT_POSITIVE, "std")
+    return (signal_mean - noise_mean) / std

@@ -1,0 +1,46 @@
+"""The work of cross-validation that needs only the rows that a fold holds out."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from gaussjax.core.control import when
+from gaussjax.core.moments import outer_sum
+from gaussjax.regression.design import Design, LinearFit
+from gaussjax.regression.lasso.problem import has_few_columns
+
+
+def fold_moments(design: Design) -> Callable[[Design], tuple[Array, Array]]:
+    """Gives :meth:`Design.moments` of a fold, as those of all the rows less those it lacks."""
+    if not has_few_columns(design):
+        return Design.moments
+
+    def block(x: Array, y: Array, weights: Array) -> Array:
+        return outer_sum(jnp.column_stack([x, y, jnp.ones_like(y)]), weights)
+
+    whole = design.sum(block)
+
+    def moments(fold: Design) -> tuple[Array, Array]:
+        lacking = design.weights - fold.weights
+        sums = whole - design.only(lacking).sum(block)
+        shift = jnp.append(fold.centre - design.centre, fold.level - design.level)
+        cross = jnp.outer(shift, sums[-1, :-1] - sums[-1, -1] * shift / 2)
+        sums = sums[:-1, :-1] - cross - cross.T
+        # The difference loses digits if the other rows hold most of some column's spread.
+        lossy = (lacking < 0).any() | (jnp.diag(sums) < jnp.diag(whole)[:-1] / 8).any()
+        return when(lossy, fold.moments, (sums[:-1, :-1], sums[-1, :-1]))
+
+    return moments
+
+
+def held_out_errors(design: Design, paths: LinearFit, held_out: Array) -> Array:
+    """The weighted mean squared error of each fold's path, ``(folds, penalties)``."""
+
+    def one(fold: tuple[LinearFit, Array]) -> Array:
+        path, weights = fold
+        unseen = design.only(weights)._with(centre=path._centre, level=path._level)
+        return unseen.correlate(path.coef)[1] / weights.sum()
+
+    return jax.lax.map(one, (paths, held_out))

@@ -1,0 +1,84 @@
+import jax
+import mpmath
+import numpy as np
+import pytest
+from oracles import assert_close, peak_bytes
+from sklearn.linear_model import Ridge
+
+import gaussjax as gj
+
+shapes = pytest.mark.parametrize("shape", [(30, 5), (12, 40)], ids=["tall", "wide"])
+
+
+def data(rng, shape):
+    x = rng.normal(size=shape) * rng.uniform(0.5, 3, shape[1]) + 2
+    return x, x[:, 0] - x[:, 1] + rng.normal(size=len(x)), rng.uniform(0.5, 2, len(x))
+
+
+@pytest.mark.quick
+@shapes
+@pytest.mark.parametrize("intercept", [True, False])
+def test_ridge_matches_scikit_learn(rng, shape, intercept):
+    x, y, weights = data(rng, shape)
+    fit = gj.ridge(x, y, 3.0, weights=weights, intercept=intercept)
+    peer = Ridge(3.0, fit_intercept=intercept).fit(x, y, weights)
+    assert_close((fit.coef, fit.intercept), (peer.coef_, peer.intercept_))
+    centred = np.sqrt(weights)[:, None] * (x - intercept * np.average(x, 0, weights))
+    power = np.linalg.svdvals(centred) ** 2
+    assert_close(fit.effective_df, (power / (power + 3)).sum())
+
+
+@shapes
+def test_leave_one_out_is_that_of_refits(rng, shape):
+    (x, y, weights), penalties = data(rng, shape), np.array([1e-9, 2.0, 50.0])
+    weights[3] = 0
+
+    def refit(penalty, i):
+        fit = gj.ridge(x, y, penalty, weights=weights * (np.arange(len(x)) != i), intercept=True)
+        return (y[i] - fit.predict(x)[i]) ** 2
+
+    errors = [np.average([refit(p, i) for i in range(len(x))], 0, weights) for p in penalties]
+    fit = gj.ridge_cv(x, y, penalties, weights=weights)
+    assert_close(fit.errors, np.array(errors), 1e-8)
+    assert fit.penalty == penalties[np.argmin(errors)]
+
+
+@shapes
+def test_columns_of_very_different_sizes_keep_their_digits(rng, shape):
+    x, y, _ = data(rng, shape)
+    x *= np.where(np.arange(shape[1]) == 2, 1e8, 0.1)
+    with mpmath.workdps(60):
+        centred = mpmath.matrix(x - x.mean(0))
+        system = centred.T * centred + 0.01 * mpmath.eye(shape[1])
+        exact = np.array(mpmath.lu_solve(system, centred.T * mpmath.matrix(y)).tolist(), float)[
+            :, 0
+        ]
+    assert_close(gj.ridge(x, y, 0.01).coef * x.std(0), exact * x.std(0), 1e-6)
+
+
+def test_errors_have_derivatives_at_repeated_singular_values(rng):
+    x, y = np.vstack([np.eye(4), -np.eye(4)]), rng.normal(size=8)
+    way = rng.normal(size=x.shape)
+
+    def error(step):
+        return gj.ridge_cv(x + step * way, y, [0.5]).errors[0]
+
+    assert_close(jax.grad(error)(0.0), (error(1e-6) - error(-1e-6)) / 2e-6, 1e-6)
+
+
+def test_default_penalties_follow_the_units(rng):
+    x, y, _ = data(rng, (30, 5))
+    fit, scaled = gj.ridge_cv(x, y), gj.ridge_cv(1e6 * x, y)
+    assert fit.penalties[0] < fit.penalty < fit.penalties[-1]
+    assert_close(1e6 * scaled.coef, fit.coef)
+    with pytest.raises(ValueError, match="`penalty` must be finite and not negative"):
+        gj.ridge(x, y, -1.0)
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [gj.ridge_cv, lambda x, y: gj.lasso(x, y, 1.0), gj.bayesian_regression],
+    ids=["ridge", "lasso", "bayesian"],
+)
+def test_a_wide_fit_is_linear_in_memory(fit):
+    assert peak_bytes(fit, (200, 200_000), (200,)) < 1.8e9
