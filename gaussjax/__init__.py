@@ -19,8 +19,10 @@ from gaussjax.estimation.conjugate import NormalInverseWishart, cov_posterior, m
 from gaussjax.estimation.fit import fit_gaussian
 from gaussjax.estimation.missing import EMFit, fit_gaussian_em
 from gaussjax.estimation.sensors import SensorFusion, fuse_sensors
-from gaussjax.gp.exact import GP, Posterior
+from gaussjax.gp.exact import GP
 from gaussjax.gp.fit import GPFit, fit_gp
+from gaussjax.gp.posterior import Posterior, SamplePath
+from gaussjax.gp.sparse import SparseGP
 from gaussjax.optim.proximal import ProximalState, proximal_gradient, soft_threshold
 from gaussjax.optim.unconstrained import unconstrain
 from gaussjax.regression.bayesian import BayesianFit, bayesian_regression
@@ -59,8 +61,10 @@ __all__ = [
     "QuadraticClassifier",
     "RidgeCVFit",
     "RidgeFit",
+    "SamplePath",
     "SensorFusion",
     "ShrunkenCentroids",
+    "SparseGP",
     "StudentT",
     "Wishart",
     "basis",

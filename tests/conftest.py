@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 from pathlib import Path
@@ -8,6 +9,7 @@ import pandas as pd
 import pytest
 
 jax.config.update("jax_enable_x64", True)
+jax.config.update("jax_num_cpu_devices", 4)
 
 
 @pytest.fixture
@@ -47,3 +49,19 @@ def reference():
     if not (folder := os.environ.get("GAUSSJAX_REFERENCE_DATA")):
         pytest.skip("GAUSSJAX_REFERENCE_DATA does not name a folder of reference data")
     return Reference(Path(folder))
+
+
+@pytest.fixture
+def compilations(caplog):
+    """A context that lists what is compiled inside it."""
+
+    @contextlib.contextmanager
+    def watch():
+        caplog.clear()
+        with jax.log_compiles():
+            yield (names := [])
+        names += [
+            record.message for record in caplog.records if record.message.startswith("Compiling")
+        ]
+
+    return watch

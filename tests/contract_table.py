@@ -243,7 +243,8 @@ def fuse_sensors(unit, y, x, weights):
 
 def widened(x):
     """More columns than rows."""
-    return jnp.cos(x @ np.random.default_rng(0).normal(size=(2, 100)).astype(x.dtype))
+    known, slopes = jnp.where(jnp.isnan(x), 0, x), np.random.default_rng(0).normal(size=(2, 100))
+    return jnp.cos((known[..., None] * slopes.astype(x.dtype)).sum(1)) + 0 * x[:, :1]
 
 
 @row
@@ -339,3 +340,39 @@ def logistic_regression(unit, x, y, weights, x_new, noise):
         unit * x, classes(y), unit**2 * noise, weights=weights, num_classes=3
     )
     return fit.predict_log_proba(unit * x_new)
+
+
+def used_posterior(unit, gp, x, y, weights, x_new):
+    posterior = gp.condition(unit * x, unit * y, weights=weights, capacity=27)
+    left_out = posterior.loo().log_prob(
+        jnp.pad(unit * y, (0, 27 - len(y))), weights=jnp.pad(weights, (0, 27 - len(y)))
+    )
+    added = posterior.add(unit * x_new, unit * x_new[:, 0])
+    evidence = added.log_evidence + log_unit(unit, weights) + 3 * float(np.log(unit))
+    return (
+        left_out.sum() + log_unit(unit, weights),
+        evidence,
+        added.predict(-unit * x_new).latent_std / unit,
+    )
+
+
+@row(slow=True)
+def gp_add_and_loo(unit, x, y, weights, x_new, lengthscale, noise):
+    return used_posterior(unit, model(unit, lengthscale, noise), x, y, weights, x_new)
+
+
+@row
+def sparse_gp(unit, x, y, weights, x_new, lengthscale, noise, matrix):
+    gp = model(unit, lengthscale, noise)
+    sparse = gj.SparseGP(gp.kernel, gp.noise, unit * matrix, gp.mean)
+    return used_posterior(unit, sparse, x, y, weights, x_new)
+
+
+@row(rtol=1e-4, rtol32=1e-2, slow=True)
+def fit_gp_with_options(unit, x, y, weights, noise):
+    def log_prior(gp):
+        return -(jnp.log(gp.noise / (unit**2 * noise)) ** 2)
+
+    options = {"bounds": {"lengthscale": (None, 6 * unit * noise)}, "log_prior": log_prior}
+    fit = gj.fit_gp(unit * x, unit * y, weights=weights, objective="loo", **options)
+    return fit.gp.kernel.lengthscale / unit, fit.gp.noise / unit**2

@@ -6,13 +6,16 @@ sees a checked JAX array in the working precision.
 
 import enum
 import numbers
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
+from gaussjax.core.arrays import as_array
+from gaussjax.core.devices import row_at
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.shapes import BATCH_HINT, expect_shape
 
@@ -31,6 +34,7 @@ class Kind(enum.Enum):
     INTEGERS = enum.auto()
     FOLDS = enum.auto()
     GROUP_COUNT = enum.auto()
+    BOUNDS = enum.auto()
 
 
 Rows = Annotated[Any, Kind.ROWS]
@@ -59,6 +63,8 @@ Folds = Annotated[Any, Kind.FOLDS]
 """A count, which is static, or a matrix of weights that the body checks."""
 GroupCount = Annotated[Any, Kind.GROUP_COUNT]
 """How many groups the labels have, which is static. If it is ``None``, they are counted."""
+Bounds = Annotated[Any, Kind.BOUNDS]
+"""``(low, high)`` by name. The names are static, and the body sees infinity for ``None``."""
 
 _TABLES = (Kind.ROWS, Kind.ROWS_WITH_GAPS)
 ROW_KINDS = (*_TABLES, Kind.TARGETS)
@@ -77,6 +83,24 @@ def is_static(kind: Kind | None, value: Any) -> bool:
     if kind is Kind.FOLDS:
         return isinstance(value, numbers.Integral)
     return kind is Kind.NUMBER_OR_NAME and isinstance(value, str)
+
+
+def as_operand(name: str, kind: Kind, value: Any) -> Any:
+    """What a user passed, as an array or for bounds a pytree of them."""
+    if kind is not Kind.BOUNDS:
+        return as_array(name, value)
+    if not isinstance(value, Mapping) or not all(
+        isinstance(ends, tuple | list | np.ndarray | Array) and len(ends) == 2
+        for ends in value.values()
+    ):
+        raise ValueError(f"`{name}` must map each name to a pair (low, high), but is {value!r}.")
+    return {
+        key: tuple(
+            1.0 * as_array(name, none if end is None else end)
+            for end, none in zip(ends, (-np.inf, np.inf), strict=True)
+        )
+        for key, ends in value.items()
+    }
 
 
 def prepare(kinds: dict[str, Kind], given: dict[str, Any], dtype: Any) -> dict[str, Any]:
@@ -106,6 +130,8 @@ def _is_finite(rows: Array) -> Array:
 
 
 def _shaped(name: str, kind: Kind, array: Array, dtype: Any) -> Array:
+    if kind is Kind.BOUNDS:
+        return jax.tree.map(lambda end: end.astype(dtype), array)
     if kind is Kind.INTEGERS:
         if array.size and not jnp.issubdtype(array.dtype, jnp.integer):
             raise ValueError(f"`{name}` has dtype {array.dtype}, but must hold integers.")
@@ -134,7 +160,7 @@ def _training_rows(kinds: dict[str, Kind], arrays: dict[str, Array]) -> dict[str
 
     def overwrite(rows: Array) -> Array:
         # A kept row is a stand-in on which a user's function is known to be defined.
-        stand_in = jax.lax.stop_gradient(jnp.where(kept.any(), rows[jnp.argmax(kept)], 1))
+        stand_in = jax.lax.stop_gradient(jnp.where(kept.any(), row_at(rows, jnp.argmax(kept)), 1))
         return jnp.where(kept.reshape(-1, *[1] * (rows.ndim - 1)), rows, stand_in)
 
     masked = {name: overwrite(array) for name, array in arrays.items() if kinds[name] in ROW_KINDS}

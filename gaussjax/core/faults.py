@@ -164,6 +164,13 @@ class Fault(enum.Enum):
         "A plane separates some classes from others, so the likelihood has no maximum and the "
         "coefficients grow without end. Pass a penalty above 0."
     )
+    NO_ROOM = (
+        "The posterior has no row of weight 0 left to fill. Pass a larger `capacity` to condition."
+    )
+    EMPTY_BOUNDS = (
+        "In `bounds`, each low must be below its high, which for a positive parameter must be "
+        "above 0. To hold a parameter at one value, use `fixed`."
+    )
 
 
 # The arguments that a status can name. Only append.

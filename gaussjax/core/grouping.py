@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from gaussjax.core.control import derived_as
+from gaussjax.core.devices import by_device
 from gaussjax.core.memory import block_size, sum_in_blocks
 
 _Sum = Callable[[Array, Array, Array], Array]
@@ -20,7 +21,8 @@ def sum_by_group(function: _Sum, rows: Array, weights: Array, groups: Array, eac
     inputs = rows, weights, groups, each
     if len(each) * rows.size < 2**16:
         return _masking(function, None, *inputs)
-    sums = _sorting(function, *jax.lax.stop_gradient(inputs))
+    *fixed, each = jax.lax.stop_gradient(inputs)
+    sums = by_device(functools.partial(_sorting, function, each=each), *fixed).sum(0)
     return derived_as(functools.partial(_masking, function), sums, *inputs)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 
 from gaussjax.core.arrays import as_array
+from gaussjax.core.devices import row_at
 from gaussjax.core.faults import NUMBER_LABELS, Fault, require
 
 _FEW_GROUPS = 100
@@ -21,16 +22,22 @@ def count_labels(name: str, labels: Any, weights: Any, option: str) -> int:
         raise ValueError(f"{error} {NUMBER_LABELS}") from None
     if isinstance(labels, jax.core.Tracer):
         raise ValueError(f"`{name}` is traced, so pass `{option}` as well.")
-    labels = np.asarray(labels).ravel()
-    kept = np.isfinite(labels)
-    if weights is not None and not isinstance(
-        weights := as_array("weights", weights), jax.core.Tracer
-    ):
-        kept &= np.asarray(weights) > 0 if weights.shape == kept.shape else True
-    count = int(labels.max(initial=0, where=kept)) + 1
+    weights = True if weights is None else as_array("weights", weights)
+    if isinstance(weights, jax.core.Tracer) or np.shape(weights) != labels.shape[:1]:
+        weights = True
+    if all(getattr(array, "is_fully_replicated", True) for array in (labels, weights)):
+        count = int(_largest(np, np.asarray(labels), np.asarray(weights))) + 1
+    else:  # Sharded labels stay where they are.
+        with jax.ensure_compile_time_eval():
+            count = int(jax.jit(_largest, static_argnums=0)(jnp, labels, weights)) + 1
     if count > max(len(labels), _FEW_GROUPS):
         raise ValueError(f"`{name}` goes up to {count - 1}, on {len(labels)} rows. {NUMBER_LABELS}")
     return count
+
+
+def _largest(numbers: Any, labels: Any, weights: Any) -> Any:
+    labels = labels.ravel()
+    return numbers.where((labels < np.inf) & (weights > 0), labels, 0).max(initial=0)
 
 
 def as_groups(name: str, labels: Array, weights: Array, count: int) -> Array:
@@ -39,5 +46,7 @@ def as_groups(name: str, labels: Array, weights: Array, count: int) -> Array:
     require(valid | (weights == 0), Fault.BAD_LABEL, name)
     groups = jnp.where(valid, labels, 0).astype(jnp.int32)
     return (
-        jnp.where(weights > 0, groups, groups[jnp.argmax(weights > 0)]) if len(groups) else groups
+        jnp.where(weights > 0, groups, row_at(groups, jnp.argmax(weights > 0)))
+        if len(groups)
+        else groups
     )

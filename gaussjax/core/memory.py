@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array
 
 from gaussjax.core.control import derived_as
+from gaussjax.core.devices import by_device, device_count
 
 T = TypeVar("T")
 
@@ -25,14 +26,16 @@ def device_bytes() -> float:
     return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
 
-def refuse_oversized(what: str, n: int, dtype: Any, matrices: float, unit: str = "rows") -> None:
+def refuse_oversized(
+    what: str, n: int, dtype: Any, matrices: float, unit: str = "rows", remedy: str = ""
+) -> None:
     """Raise if so many ``n`` by ``n`` matrices exceed the device's memory."""
     per_entry, available = matrices * np.dtype(dtype).itemsize, device_bytes()
     if per_entry * n**2 > available:
         raise ValueError(
             f"{what} on {n:,} {unit} needs about {per_entry * n**2 / 1e9:,.1f} GB of memory, and "
             f"the device has {available / 1e9:,.1f} GB. Use at most "
-            f"{math.isqrt(int(available / per_entry)):,} {unit}."
+            f"{math.isqrt(int(available / per_entry)):,} {unit}. {remedy}".strip()
         )
 
 
@@ -48,18 +51,57 @@ def _block_count(rows: int, width: int) -> int:
     return math.ceil(rows / block_size(width))
 
 
+def _as_blocks(rows: Any, width: int) -> Any:
+    """Arrays of rows, each cut into equal blocks along a new first axis and padded with copies."""
+    n = len(jax.tree.leaves(rows)[0])
+    size = math.ceil(n / _block_count(n, width))
+    # Blocks that divide the rows exactly need no padded copy of them.
+    size = next((s for s in range(size, size // 2, -1) if n % s == 0), size)
+
+    def cut(array: Array) -> Array:
+        padding = [(0, -n % size)] + [(0, 0)] * (array.ndim - 1)
+        return jnp.pad(array, padding, mode="edge").reshape(-1, size, *array.shape[1:])
+
+    return jax.tree.map(cut, rows)
+
+
+def _joined(parts: T) -> T:
+    return jax.tree.map(
+        lambda part: part.reshape(len(part) * part.shape[1], *part.shape[2:]), parts
+    )
+
+
 def map_in_blocks(function: Callable[[Array], T], rows: Array, width: int) -> T:
     """``function(rows)``, a block at a time, for a function that needs ``width`` numbers a row."""
-    count = _block_count(len(rows), width)
-    if count <= 1:
-        return function(rows)
-    size = math.ceil(len(rows) / count)
-    # Blocks that divide the rows exactly need no padded copy of them.
-    size = next((s for s in range(size, size // 2, -1) if len(rows) % s == 0), size)
-    padding = [(0, -len(rows) % size)] + [(0, 0)] * (rows.ndim - 1)
-    blocks = jnp.pad(rows, padding, mode="edge").reshape(-1, size, *rows.shape[1:])
-    mapped = jax.lax.map(jax.checkpoint(function, prevent_cse=False), blocks)
-    return jax.tree.map(lambda part: part.reshape(-1, *part.shape[2:])[: len(rows)], mapped)
+
+    def local(rows: Array) -> T:
+        if _block_count(len(rows), width) <= 1:
+            return function(rows)
+        mapped = jax.lax.map(jax.checkpoint(function, prevent_cse=False), _as_blocks(rows, width))
+        return jax.tree.map(lambda part: part[: len(rows)], _joined(mapped))
+
+    return _joined(by_device(local, rows))
+
+
+def stream_sum(function: Callable[[Any, Array], T], rows: Any, weights: Array, width: int) -> T:
+    """As :func:`sum_in_blocks`, for scratch so large that derivatives must go by blocks too."""
+
+    def local(rows: Any, weights: Array) -> T:
+        if _block_count(len(weights), width) <= 1:
+            return function(rows, weights)
+        blocks, shares = _as_blocks((rows, weights), width)
+        shares *= (jnp.arange(shares.size) < len(weights)).reshape(shares.shape)
+        part = jax.checkpoint(function, prevent_cse=False)
+        zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, rows, weights))
+        return jax.lax.scan(
+            lambda sums, block: (_add(sums, part(*block)), None), zeros, (blocks, shares)
+        )[0]
+
+    return jax.tree.map(lambda parts: parts.sum(0), by_device(local, rows, weights))
+
+
+def _add(first: T, second: T) -> T:
+    return jax.tree.map(jnp.add, first, second)
 
 
 def sum_in_blocks(
@@ -83,8 +125,8 @@ def sum_over_few(
     def over_all(_: T, rows: Any, weights: Array, shared: Any) -> T:
         return sum_in_blocks(function, rows, weights, *shared, width=width)
 
-    if (count := _sum_count(rows, width)) <= 1:
-        return function(rows, weights, *shared)
+    if (count := _sum_count(rows, width)) <= 1 or device_count(rows) > 1:
+        return sum_in_blocks(function, rows, weights, *shared, width=width)
     size, inputs = math.ceil(len(weights) / count / 2), (rows, weights, shared)
     rows, weights, shared = jax.lax.stop_gradient(inputs)
     used, (order,) = (weights > 0).sum(), jnp.nonzero(weights, size=2 * count * size)
@@ -93,7 +135,7 @@ def sum_over_few(
         index = jax.lax.dynamic_slice_in_dim(order, k * size, size)
         share = jnp.where(k * size + jnp.arange(size) < used, weights[index], 0)
         part = function(jax.tree.map(lambda array: array[index], rows), share, *shared)
-        return jax.tree.map(jnp.add, total, part)
+        return _add(total, part)
 
     zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, rows, weights, *shared))
     return derived_as(over_all, jax.lax.fori_loop(0, -(-used // size), add, zeros), *inputs)
@@ -115,6 +157,14 @@ def reduce_in_blocks(
     width: int = 0,
 ) -> T:
     """Merge ``function(rows, weights)`` of each block into ``start``, which must be neutral."""
+    parts = by_device(functools.partial(_reduce_here, merge, function, start, width), rows, weights)
+    first, *others = (
+        jax.tree.map(lambda part, k=k: part[k], parts) for k in range(device_count((rows, weights)))
+    )
+    return functools.reduce(merge, others, first)
+
+
+def _reduce_here(merge: Any, function: Any, start: T, width: int, rows: Any, weights: Array) -> T:
     n, count = len(weights), _sum_count(rows, width)
     if count <= 1:
         return merge(start, function(rows, weights))
@@ -140,9 +190,8 @@ def _sum_in_blocks(
         return function(rows, weights, *shared)
 
     zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(one, rows, weights))
-    add = functools.partial(jax.tree.map, jnp.add)
     with jax.default_matmul_precision("highest"):
-        return reduce_in_blocks(add, one, zeros, rows, weights, width)
+        return reduce_in_blocks(_add, one, zeros, rows, weights, width)
 
 
 @_sum_in_blocks.defjvp

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.devices import row_at
 from gaussjax.core.linalg import safe_sqrt
 from gaussjax.core.memory import sum_in_blocks
 
@@ -25,7 +26,7 @@ def weighted_mean(rows: Array, weights: Array) -> Array:
     """The mean along the first axis. It sums offsets from one row, so a constant is exact."""
     if not len(rows):
         return rows.sum(0)
-    anchor = jax.lax.stop_gradient(rows[jnp.argmax(weights)])
+    anchor = jax.lax.stop_gradient(row_at(rows, jnp.argmax(weights)))
     sums = sum_in_blocks(
         lambda rows, weights, anchor: _weighted_sum(rows - anchor, weights), rows, weights, anchor
     )

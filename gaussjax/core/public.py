@@ -10,7 +10,16 @@ import numpy as np
 from jax import Array
 
 from gaussjax.core import arrays, faults
-from gaussjax.core.arguments import DATA_KINDS, ROW_KINDS, Kind, is_static, is_training, prepare
+from gaussjax.core.arguments import (
+    DATA_KINDS,
+    ROW_KINDS,
+    Kind,
+    as_operand,
+    is_static,
+    is_training,
+    prepare,
+)
+from gaussjax.core.devices import partitioned_by_xla
 from gaussjax.core.entrywise import entrywise
 from gaussjax.core.labels import count_labels
 from gaussjax.core.model import Model, check_parameters
@@ -107,7 +116,8 @@ class _Call:
         )
 
         def traced(setting: _Setting, operands: dict[str, Any]) -> tuple[Any, Array]:
-            return self._trace(setting, operands)
+            rows = next((operands[n] for n in operands if self.kinds.get(n) in DATA_KINDS), None)
+            return partitioned_by_xla(functools.partial(self._trace, setting), operands, rows)
 
         traced.__name__ = function.__name__
         self.compiled = jax.jit(traced, static_argnums=0)
@@ -128,10 +138,11 @@ class _Call:
             omitted = value is None and self.signature.parameters[name].default is None
             fixed = is_static(self.kinds.get(name), value)
             if name in self.classes and not (omitted or isinstance(value, self.classes[name])):
-                wanted = self.classes[name][0].__name__
+                base = self.classes[name][0]
+                wanted = getattr(base, "_called", base.__name__)
                 raise ValueError(f"`{name}` must be a {wanted}, but is a {type(value).__name__}.")
             if name in self.kinds and not (omitted or fixed):
-                operands[name] = arrays.as_array(name, value)
+                operands[name] = as_operand(name, self.kinds[name], value)
             elif isinstance(value, Pytree) or name == "key":
                 operands[name] = value
             else:

@@ -11,8 +11,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.devices import device_count
 from gaussjax.core.entrywise import MAX_SIDE
 from gaussjax.core.faults import Fault, require
+from gaussjax.core.gram import differentiable_factor, gram_root, reflected
 from gaussjax.core.linalg import (
     cholesky,
     diagonal,
@@ -22,9 +24,11 @@ from gaussjax.core.linalg import (
     solve_lower,
     symmetrised,
 )
+from gaussjax.core.moments import scatter
 
 # Above this many columns, the library's QR is much the faster.
 _MAX_GRAM_SCHMIDT = 32
+_MANY_ROWS = 2048
 
 
 def triangularise(root: Array, *, singular: bool = False) -> Array:
@@ -47,9 +51,14 @@ def householder(tall: Array) -> Array:
     return upper * jnp.where(jnp.diag(upper) < 0, -1, 1)[:, None]
 
 
-def add_scatter(factor: Array, rows: Array, weights: Array) -> Array:
-    """The factor of ``L Lᵀ`` plus the weighted outer products of ``rows``."""
-    return triangularise(jnp.hstack([jnp.tril(factor), rows.T * safe_sqrt(weights)]))
+def add_scatter(factor: Array, rows: Array, weights: Array, centre: Any, *more: Array) -> Array:
+    """The factor of ``L Lᵀ`` plus the scatter about ``centre`` and the squares of ``more``."""
+    root = jnp.column_stack([jnp.tril(factor), *more])
+    if len(rows) < _MANY_ROWS and device_count(rows) == 1:
+        return triangularise(jnp.hstack([root, (rows - centre).T * safe_sqrt(weights)]))
+    gram = root @ root.T + scatter(rows, weights, centre)
+    found = gram_root(gram, lambda: reflected(rows, root.T, weights=weights, centre=centre))
+    return differentiable_factor(found.upper, gram)
 
 
 @jax.custom_jvp

@@ -3,9 +3,9 @@
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import Parameter, Targets, check_mass
+from gaussjax.core.arguments import Parameter, Unchecked, Weights, check_mass
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.linalg import safe_sqrt
+from gaussjax.core.linalg import nonzero, safe_sqrt
 from gaussjax.core.public import public
 from gaussjax.core.result import Result
 from gaussjax.core.shapes import expect_shape
@@ -49,12 +49,19 @@ class Prediction(Result):
         return self._interval(self.observed_std, mass)
 
     @public
-    def log_prob(self, y: Targets) -> Array:
-        """The log density of a new observation at each point."""
-        expect_shape("y", y, self.mean.shape, because="It needs one value for each point.")
-        require(self.observed_var > 0, Fault.SINGULAR)
-        squared = (y - self.mean) ** 2 / self.observed_var
-        return log_kernel(squared, 1, self.df) - jnp.log(self.observed_var) / 2
+    def log_prob(self, y: Unchecked, *, weights: Weights = None) -> Array:
+        """The log density of an observation at each point, and 0 where its weight is 0."""
+        n, var, kept = len(self.mean), self.observed_var, True
+        expect_shape("y", y, (n,), (n, 1), because="It needs one value for each point.")
+        if weights is not None:
+            expect_shape("weights", weights, (n,))
+            kept = weights > 0
+            latent, observed = (jnp.where(kept, v, 1) for v in (self.latent_var, var))
+            var = latent + (observed - latent) / nonzero(weights)
+        gaps = jnp.where(kept, y.ravel() - self.mean, 0)
+        require(jnp.isfinite(gaps), Fault.NOT_FINITE, "y")
+        require(var > 0, Fault.SINGULAR)
+        return kept * (log_kernel(gaps**2 / var, 1, self.df) - jnp.log(var) / 2)
 
     def _interval(self, std: Array, mass: Array) -> tuple[Array, Array]:
         check_mass(mass)

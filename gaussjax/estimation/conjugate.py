@@ -14,7 +14,7 @@ from jax import Array
 
 from gaussjax.core.arguments import Data, Parameter, Rows, Weights, draw_shape
 from gaussjax.core.faults import Fault, map_checked, require
-from gaussjax.core.linalg import LOG_2PI, checked_cholesky
+from gaussjax.core.linalg import LOG_2PI, checked_cholesky, safe_sqrt
 from gaussjax.core.moments import variance, weighted_mean
 from gaussjax.core.public import public
 from gaussjax.core.roots import add_scatter
@@ -58,7 +58,7 @@ def cov_posterior(
     d = len(prior._factor)
     expect_columns(x, d)
     expect_shape("mean", mean, (d,), (), because=f"The prior has {d} coordinates.")
-    factor = add_scatter(prior._factor, x - mean, weights)
+    factor = add_scatter(prior._factor, x, weights, mean)
     return prior._with(df=prior.df + weights.sum(), _factor=factor)
 
 
@@ -167,12 +167,6 @@ class NormalInverseWishart(Scaled):
             n * pull,
         )
 
-    def _locate(self, x: Array, weights: Array) -> tuple[Array, Array, Array]:
-        """The posterior's ``loc``, and the rows and weights whose scatter its scale gains."""
-        expect_columns(x, len(self.loc))
-        loc, gap, weight = self._pulled(weights.sum(), mean := weighted_mean(x, weights))
-        return loc, jnp.vstack([x - mean, gap]), jnp.append(weights, weight)
-
     def _given_moments(self, n: Array, mean: Array, scatter: Array) -> tuple[Array, Array]:
         """The posterior's ``loc`` and ``scale``; its diagonal, if ``scatter`` is one."""
         loc, gap, weight = self._pulled(n, mean)
@@ -181,8 +175,9 @@ class NormalInverseWishart(Scaled):
         return loc, factors.covariance(self._factor) + scatter + weight * jnp.outer(gap, gap)
 
     def _update(self, x: Array, weights: Array) -> "NormalInverseWishart":
-        n, (loc, rows, counts) = weights.sum(), self._locate(x, weights)
-        factor = add_scatter(factors.dense(self._factor), rows, counts)
+        expect_columns(x, len(self.loc))
+        loc, gap, weight = self._pulled(n := weights.sum(), mean := weighted_mean(x, weights))
+        factor = add_scatter(factors.dense(self._factor), x, weights, mean, safe_sqrt(weight) * gap)
         return self._with(loc=loc, count=self.count + n, df=self.df + n, _factor=factor)
 
     def _columnwise_mode(self, x: Array, weights: Array) -> tuple[Array, Array]:

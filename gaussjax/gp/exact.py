@@ -1,32 +1,32 @@
-"""The exact Gaussian process: its prior, its evidence and its posterior."""
+"""The exact Gaussian process."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import Rows, Targets, Weights
-from gaussjax.core.faults import Fault, require
-from gaussjax.core.linalg import jittered_cholesky, solve_lower, whiten_rows
-from gaussjax.core.memory import map_in_blocks, refuse_oversized
-from gaussjax.core.model import Function, Model, positive
-from gaussjax.core.public import public, public_property
-from gaussjax.core.result import Fitted
-from gaussjax.core.shapes import BATCH_HINT, expect_columns, expect_shape
+from gaussjax.core.control import choose
+from gaussjax.core.linalg import (
+    LOG_2PI,
+    invert_lower,
+    nonzero,
+    safe_sqrt,
+    solve_factored,
+    solve_lower,
+    whiten_rows,
+)
+from gaussjax.core.memory import refuse_oversized
+from gaussjax.core.model import Function, positive
 from gaussjax.core.tiles import Grid
-from gaussjax.distributions.gaussian import Gaussian
-from gaussjax.distributions.prediction import Prediction
 from gaussjax.gp import evidence
+from gaussjax.gp.posterior import Posterior
+from gaussjax.gp.process import Process
 from gaussjax.kernels import Kernel
 
 
-def refuse_oversized_gp(x: Array) -> None:
-    """Raise if the device cannot hold the matrices of a factorisation or a gradient."""
-    refuse_oversized("An exact GP", len(x), x.dtype, matrices=4)
-
-
-class GP(Model):
+class GP(Process):
     """A Gaussian process prior, observed with noise.
 
     Attributes:
@@ -45,58 +45,20 @@ class GP(Model):
     noise: Any = positive(allow_zero=True)
     mean: Any = Function()
 
-    def __post_init__(self) -> None:
-        if not isinstance(self.kernel, Kernel):
-            raise ValueError(f"`kernel` must be a kernel such as RBF(), but is {self.kernel!r}.")
-        super().__post_init__()
+    def _refuse_oversized(self, x: Any) -> None:
+        remedy = "For more, use gj.SparseGP, as gj.fit_gp(x, y, num_inducing=256) does."
+        refuse_oversized("An exact GP", len(x), x.dtype, matrices=4, remedy=remedy)
 
-    @public
-    def log_evidence(self, x: Rows, y: Targets, *, weights: Weights = None) -> Array:
-        """The log marginal likelihood, ``log N(y | mean, K + noise / weights)``."""
-        self._check(x)
-        value = self._log_evidence(Grid.covering(len(x)), x, y, weights)
-        require(~jnp.isnan(value), Fault.GRAM_SINGULAR)
-        return value
-
-    @public
-    def condition(self, x: Rows, y: Targets, *, weights: Weights = None) -> "Posterior":
-        """The posterior, given ``y`` at ``x``."""
-        self._check(x)
-        return self._condition(Grid.covering(len(x)), x, y, weights)
-
-    @public
-    def joint(self, x: Rows, noisy: bool = False) -> Gaussian:
-        """The prior over the function at ``x``, or over observations there if ``noisy``."""
-        self._check(x)
-        return self._joint(x, self._mean_at(x), 0, noisy)
-
-    def _check(self, x: Array) -> None:
-        """Check that the model suits ``x``, and that an n by n matrix fits on the device."""
-        refuse_oversized_gp(x)
-        self.kernel._check(x)
-        defined = jnp.isfinite(self._mean_at(x) + self.kernel._diagonal(x))
-        require(defined, Fault.FUNCTION_NOT_FINITE)
-
-    def _mean_at(self, x: Array) -> Array:
-        mean = self.mean
-        if callable(mean):
-            values = jax.vmap(lambda point: jnp.asarray(mean(point), x.dtype))(x)
-            expect_shape(
-                "mean(x)", values, ("n",), ("n", 1), because="It maps a point to a number."
-            )
-            return values.reshape(len(x))
-        constant = jnp.asarray(0 if mean is None else mean, x.dtype)
-        expect_shape("mean", constant, (), because=BATCH_HINT)
-        return jnp.full(len(x), constant)
-
-    def _system(self, grid: Grid, x: Array, y: Array, weights: Array) -> evidence.System:
+    def _system(
+        self, x: Array, y: Array, weights: Array, tiled: bool
+    ) -> tuple[Grid, evidence.System]:
         """The tiles of ``K + noise / weights``, and the residual.
 
         Padding and rows of weight 0 become rows of the identity, with a residual of 0.
         """
-        kept = weights > 0
+        grid, kept = Grid.covering(len(x)) if tiled else Grid(1, max(len(x), 1)), weights > 0
         residual = grid.split(jnp.where(kept, y - self._mean_at(x), 0), 0).ravel()
-        noise = grid.split(jnp.where(kept, self.noise / jnp.where(kept, weights, 1), 1), 1)
+        noise = grid.split(jnp.where(kept, self.noise / nonzero(weights), 1), 1)
         points, kept = grid.split(x, x[0] if len(x) else 1).mT, grid.split(kept, False)
         on_diagonal = jnp.eye(grid.size, dtype=bool)
 
@@ -105,69 +67,81 @@ class GP(Model):
             gram = jnp.where(kept[i][:, None] & kept[j], gram, 0)
             return gram + jnp.where(on_diagonal & (i == j), noise[i], 0)
 
-        return evidence.System(grid.build(tile), residual, kept.sum().astype(x.dtype))
+        return grid, evidence.System(grid.build(tile), residual, kept.sum().astype(x.dtype))
 
-    def _log_evidence(self, grid: Grid, x: Array, y: Array, weights: Array) -> Array:
-        return evidence.log_density(grid, self._system(grid, x, y, weights))
+    def _log_evidence(self, x: Array, y: Array, weights: Array, tiled: bool) -> Array:
+        return evidence.log_density(*self._system(x, y, weights, tiled))
 
-    def _condition(self, grid: Grid, x: Array, y: Array, weights: Array) -> "Posterior":
-        factor, whitened, value = evidence.factorise(grid, self._system(grid, x, y, weights))
-        require(~jnp.isnan(value), Fault.GRAM_SINGULAR)
-        n = len(x)
-        dense = factor[:n, :n]
-        alpha = solve_lower(dense, whitened[:n], transpose=True)
-        return Posterior(value, self, x.T, weights, dense, alpha)
-
-    def _joint(self, x: Array, mean: Array, explained: Any, noisy: bool) -> Gaussian:
-        prior = self.kernel._matrix(x.T, x.T)
-        cov = prior - explained + noisy * self.noise * jnp.eye(len(x), dtype=x.dtype)
-        factor = jittered_cholesky(cov, jnp.diag(prior), try_without=noisy)
-        require(jnp.isfinite(jnp.diag(factor)), Fault.KERNEL_INDEFINITE)
-        return Gaussian._from_factor(mean, factor)
+    def _condition(self, x: Array, y: Array, weights: Array, tiled: bool) -> "ExactPosterior":
+        n, order = len(x), kept_first(weights)
+        system = self._system(x[order], y[order], weights[order], tiled)
+        factor, whitened, value = evidence.factorise(*system)
+        alpha = solve_lower(factor[:n, :n], whitened[:n], transpose=True)
+        return ExactPosterior(value, self, x, y, weights, alpha, order, factor[:n, :n])
 
 
-class Posterior(Fitted):
-    """A Gaussian process conditioned on data.
+def kept_first(weights: Array) -> Array:
+    """The positions of the rows that have weight, and then of the others."""
+    return jnp.argsort(weights == 0).astype(jnp.int32)
 
-    Attributes:
-        log_evidence: The log marginal likelihood of those data.
-    """
 
-    log_evidence: Array
-    _gp: GP
-    _points: Array  # one a column
-    _weights: Array
+class ExactPosterior(Posterior):
+    """It takes the rows in ``_order``, with those of weight 0 last, so that a new row appends."""
+
+    _order: Array
     _factor: Array  # of C, the kernel matrix plus noise
-    _alpha: Array  # inv(C) (y - mean)
 
-    @public_property
-    def gp(self) -> GP:
-        """The prior."""
-        return self._gp
+    def _cross(self, x: Array) -> Array:
+        cross = self._gp.kernel._matrix(x.T, self._x[self._order].T)
+        return jnp.where(self._weights[self._order] > 0, cross, 0)
 
-    @public
-    def predict(self, x: Rows) -> Prediction:
-        """The mean and variance at each row of ``x``, in memory linear in their number."""
-        expect_columns(x, len(self._points))
+    def _roots(self, cross: Array) -> tuple[Array, Array]:
+        return whiten_rows(self._factor, cross), cross[:, :0]
 
-        def moments(x: Array) -> tuple[Array, Array]:
-            mean, whitened = self._project(x)
-            return mean, self._gp.kernel._diagonal(x) - (whitened**2).sum(1)
+    def _grown(self, extra: int) -> Self:
+        n = len(self._order)
+        factor = jnp.eye(n + extra, dtype=self._factor.dtype).at[:n, :n].set(self._factor)
+        order = jnp.append(self._order, n + jnp.arange(extra, dtype=jnp.int32))
+        grown = Posterior._grown(self, extra)
+        return grown._with(_alpha=jnp.pad(self._alpha, (0, extra)), _order=order, _factor=factor)
 
-        mean, var = map_in_blocks(moments, x, width=len(self._alpha))
-        require(jnp.isfinite(mean), Fault.FUNCTION_NOT_FINITE)
-        var = jnp.maximum(var, 0)
-        return Prediction(mean, var, var + self._gp.noise)
+    def _loo(self) -> tuple[Array, Array]:
+        back = jnp.argsort(self._order)
+        observed = 1 / (invert_lower(self._factor) ** 2).sum(0)[back]
+        return self._y - self._alpha[back] * observed, observed - self._gp.noise / nonzero(
+            self._weights
+        )
 
-    @public
-    def joint(self, x: Rows, noisy: bool = False) -> Gaussian:
-        """The posterior over the function at ``x``, or over new observations if ``noisy``."""
-        expect_columns(x, len(self._points))
-        self._gp._check(x)
-        mean, whitened = self._project(x)
-        return self._gp._joint(x, mean, whitened @ whitened.T, noisy)
+    def _extended(self, x: Array, y: Array, weights: Array, stored: dict[str, Array]) -> Self:
+        gp, after = self._gp, self._with(**stored)
+        places = jnp.arange(len(self._order))
 
-    def _project(self, x: Array) -> tuple[Array, Array]:
-        """The mean at ``x``, and the whitened covariances of ``x`` with the training rows."""
-        cross = jnp.where(self._weights > 0, self._gp.kernel._matrix(x.T, self._points), 0)
-        return self._gp._mean_at(x) + cross @ self._alpha, whiten_rows(self._factor, cross)
+        def append(state: tuple[Array, Array, Array, Array], row: Any) -> Any:
+            (factor, alpha, value, count), (point, target, weight) = state, row
+            cross = jnp.where(places < count, after._cross(point[None])[0], 0)
+            whitened, noise = solve_lower(factor, cross), gp.noise / nonzero(weight)
+            prior = gp.kernel._diagonal(point[None])[0]
+            var = noise + jnp.maximum(prior - whitened @ whitened, 0)
+            # Laxer than in a factorisation, so that a noise fitted at its floor lasts as rows come.
+            resolved = var > evidence.rounding_level(count.astype(x.dtype)) * (prior + noise) / 2
+            var = jnp.where(weight > 0, var * jnp.where(resolved, 1, jnp.nan), 1)
+            surprise, new = target - gp._mean_at(point[None])[0] - cross @ alpha, places == count
+            last = jnp.where(weight > 0, jnp.where(new, jnp.sqrt(var), whitened), factor[count])
+            alpha_after = alpha + surprise / var * (
+                new - solve_lower(factor, whitened, transpose=True)
+            )
+            rest = alpha_after, value - (surprise**2 / var + jnp.log(var) + LOG_2PI) / 2, count + 1
+            return (factor.at[count].set(last), *choose(weight > 0, rest, state[1:])), None
+
+        start = self._factor, self._alpha, self.log_evidence, (self._weights > 0).sum()
+        (factor, alpha, value, _), _ = jax.lax.scan(append, start, (x, y, weights))
+        return after._with(_factor=factor, _alpha=alpha, log_evidence=value)
+
+    def _drawn_alpha(self, key: Array, prior_draw: Callable[[Array], Array]) -> Array:
+        x, weights = self._x[self._order], self._weights[self._order]
+        noise = safe_sqrt(self._gp.noise / nonzero(weights)) * jax.random.normal(
+            key, (len(x),), x.dtype
+        )
+        return self._alpha - solve_factored(
+            self._factor, jnp.where(weights > 0, prior_draw(x) + noise, 0)
+        )

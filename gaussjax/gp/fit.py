@@ -1,6 +1,7 @@
 """Choosing a Gaussian process's hyperparameters by marginal likelihood."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -8,14 +9,24 @@ import optax
 from jax import Array
 
 from gaussjax.core import faults
-from gaussjax.core.arguments import Integers, Rows, Targets, Weights, check_rows
+from gaussjax.core.arguments import (
+    Bounds,
+    Integers,
+    Rows,
+    Targets,
+    Weights,
+    check_choice,
+    check_rows,
+)
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.public import public
 from gaussjax.core.result import Fitted
-from gaussjax.core.tiles import Grid
 from gaussjax.distributions.prediction import Prediction
-from gaussjax.gp.exact import GP, Posterior, refuse_oversized_gp
-from gaussjax.gp.objective import Objective
+from gaussjax.gp.exact import GP
+from gaussjax.gp.inducing import choose_inducing
+from gaussjax.gp.objective import OBJECTIVES, Objective
+from gaussjax.gp.posterior import Posterior
+from gaussjax.gp.process import Process
 from gaussjax.gp.search import Search
 from gaussjax.gp.starts import scaled_start
 from gaussjax.kernels import Matern52
@@ -35,7 +46,7 @@ class GPFit(Fitted):
         steps: How many updates the best start took on all the rows.
     """
 
-    gp: GP
+    gp: Any
     posterior: Posterior
     converged: Array
     steps: Array
@@ -54,10 +65,14 @@ class GPFit(Fitted):
 def fit_gp(
     x: Rows,
     y: Targets,
-    gp: GP | None = None,
+    gp: Process | None = None,
     *,
     weights: Weights = None,
     fixed: str | Iterable[str] = (),
+    bounds: Bounds = None,
+    log_prior: Callable[[Any], Any] | None = None,
+    objective: str = "evidence",
+    num_inducing: int | None = None,
     optimizer: optax.GradientTransformation | None = None,
     starts: int | None = None,
     max_steps: Integers = None,
@@ -74,6 +89,11 @@ def fit_gp(
             and a constant mean.
         weights: Row i has noise ``noise / weights[i]``. Weight 0 removes it.
         fixed: Field names or paths to leave as they are; see :func:`gaussjax.unconstrain`.
+        bounds: A ``(low, high)`` for some field names or paths. Either end may be ``None``.
+        log_prior: A function of the model, in natural units, that is added to the objective.
+        objective: ``"evidence"``, or ``"loo"`` for the leave-one-out log predictive density.
+        num_inducing: Fit a :class:`SparseGP` on this many of the rows, chosen to cover the rest.
+            To move them too, pass the result's ``gp`` to a second fit.
         optimizer: Any optax optimiser. By default L-BFGS.
         starts: How many starts to run, in turn: the values in ``gp``, then values scaled to the
             data, of which there are three by default. With 1, only the given values.
@@ -88,9 +108,8 @@ def fit_gp(
     """
     if starts is not None and starts < 1:
         raise ValueError(f"`starts` must be at least 1, but is {starts}.")
+    check_choice("objective", objective, OBJECTIVES)
     check_rows(x, weights)
-    refuse_oversized_gp(x)
-
     given = gp is not None
     if gp is not None:
         with faults.recording():  # Only shapes matter yet: other starts may mend these values.
@@ -98,19 +117,28 @@ def fit_gp(
     else:
         one = jnp.ones((), x.dtype)
         gp = GP(Matern52(jnp.ones(x.shape[1], x.dtype), one), one, mean=one)
-    objective = Objective(gp, fixed, x, y, weights)
+    if num_inducing is None:
+        gp._refuse_oversized(x)
+    elif num_inducing < 1 or not isinstance(gp, GP):
+        raise ValueError("`num_inducing` must be at least 1, and cannot go with a SparseGP.")
+
+    goal = Objective(gp, (x, y, weights), fixed, bounds, log_prior, objective)
     scaled = _SCALED_STARTS if starts is None else starts - given
-    origins = jax.vmap(lambda detail: objective.encode(scaled_start(gp, x, y, weights, detail)))(
+    origins = jax.vmap(lambda detail: goal.encode(scaled_start(gp, x, y, weights, detail)))(
         jnp.linspace(0, 1, scaled, dtype=x.dtype)
     )
-    origins = jnp.vstack([objective.encode(gp)] * given + [origins])
-
+    origins = jax.lax.stop_gradient(jnp.vstack([goal.encode(gp)] * given + [origins]))
     budget = _MAX_STEPS if max_steps is None else max_steps
-    search = Search(objective, jax.lax.stop_gradient(origins), given, budget, optimizer, progress)
-    best = search.run(detached(objective.loss, origins[0]))
-    fitted = objective.decode(at_minimum(objective.loss, best.params))
+    search, surveyed = Search(goal, origins, given, budget, optimizer, progress), None
+    if num_inducing is not None:
+        # Which rows cover the rest depends on the lengthscales, so those are roughly fitted first.
+        kernel = goal.decode(surveyed := search.survey()).kernel
+        goal = goal.with_inducing(choose_inducing(kernel, x, weights, min(num_inducing, len(x))))
+
+    best = search.run(detached(goal.loss, origins[0]), surveyed)
+    fitted = goal.decode(at_minimum(goal.loss, best.params))
     fitted._check(x)
     require(jnp.isfinite(best.value), Fault.NO_START)
-    # One tile: for a single factorisation, more would take longer to compile than they save.
-    posterior = fitted._condition(Grid(1, len(x)), x, y, weights)
+    posterior = fitted._condition(x, y, weights, tiled=False)
+    require(~jnp.isnan(posterior.log_evidence), Fault.GRAM_SINGULAR)
     return GPFit(fitted, posterior, best.converged, best.steps)

@@ -1,6 +1,7 @@
 """Running the starts of a GP fit in turn, and keeping the best."""
 
 import dataclasses
+import functools
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -11,8 +12,10 @@ import optax
 from jax import Array
 
 from gaussjax.core.control import choose
+from gaussjax.core.devices import lanes_in_turn
 from gaussjax.gp.objective import Objective
 from gaussjax.gp.starts import survey_rows
+from gaussjax.optim.implicit import detached
 from gaussjax.optim.minimise import Minimum, minimise
 
 _SURVEY_ROWS = 256
@@ -32,17 +35,18 @@ class Search:
     optimizer: optax.GradientTransformation | None
     progress: bool
 
-    def run(self, loss: Callable[[Array], Array]) -> Minimum:
+    def run(self, loss: Callable[[Array], Array], surveyed: Array | None = None) -> Minimum:
         """Minimise ``loss`` from each start.
 
-        On many rows that would multiply a cubic cost. There the starts run on a sample of the
+        On many rows that would multiply a large cost. There the starts run on a sample of the
         rows, and only the best goes on to all of them. The user's values then get a run of their
         own only if they are better already than where that one ended.
         """
         origins = self.origins
-        surveyed = len(self.objective.rows[0]) > _SURVEY_ABOVE and len(origins) > 1
-        if surveyed:
-            origins = jnp.vstack([self._survey(), origins[: int(self.given)]])
+        if surveyed is None and len(self.objective.rows[0]) > _SURVEY_ABOVE and len(origins) > 1:
+            surveyed = self.survey()
+        if surveyed is not None and len(origins) > self.given:
+            origins = jnp.vstack([surveyed, origins[: int(self.given)]])
 
         def turn(best: Minimum, plan: tuple[Array, Array]) -> tuple[Minimum, None]:
             number, origin = plan
@@ -51,20 +55,25 @@ class Search:
                 origin,
                 self.max_steps,
                 optimizer=self.optimizer,
-                ceiling=best.value if surveyed else jnp.inf,
+                tolerance=self.tolerance,
+                ceiling=jnp.inf if surveyed is None else best.value,
                 report=(lambda found: self._report(number, found)) if self.progress else None,
             )
             return choose(found.value < best.value, found, best), None
 
-        best, _ = jax.lax.scan(
-            turn, Minimum.before(origins[0]), (jnp.arange(len(origins)), origins)
-        )
-        return best
+        plans = jnp.arange(len(origins)), origins
+        return lanes_in_turn(lambda: jax.lax.scan(turn, Minimum.before(origins[0]), plans)[0])
 
-    def _survey(self) -> Array:
+    @property
+    def tolerance(self) -> float:
+        """A gain per row. Moving inducing points would otherwise go on for thousands of steps."""
+        return 1e-6 if "inducing" in self.objective.units else 1e-9
+
+    def survey(self) -> Array:
         """The best place that any start reaches on a sample of the rows."""
         x, _, weights = self.objective.rows
-        subset = survey_rows(x, weights, _SURVEY_ROWS)
+        subset = survey_rows(x, weights, min(_SURVEY_ROWS, len(x))) if len(x) > 1 else jnp.arange(1)
+        loss = detached(lambda params: self.objective.loss_on(subset, params), self.origins[0])
 
         def survey(origin: Array) -> tuple[Array, Array]:
             # Untethered, a column that the sample has no use for would get a lengthscale so long
@@ -72,22 +81,25 @@ class Search:
             def pull(params: Array) -> Array:
                 return (((params - origin) / _TETHER) ** 2).sum() / (2 * _SURVEY_ROWS)
 
-            def tethered(params: Array) -> Array:
-                return self.objective.loss_on(subset, params) + pull(params)
-
             steps = jnp.minimum(_SURVEY_STEPS, self.max_steps)
-            end = minimise(tethered, origin, steps, tolerance=1e-4)
+            end = minimise(
+                lambda params: loss(params) + pull(params), origin, steps, tolerance=1e-4
+            )
             return end.params, end.value - pull(end.params)
 
-        ends, values = jax.lax.map(survey, self.origins)
-        return jax.lax.stop_gradient(ends[jnp.argmin(values)])
+        ends, values = lanes_in_turn(lambda: jax.lax.map(survey, self.origins))
+        return ends[jnp.argmin(values)]
 
     def _report(self, number: Array, best: Minimum) -> None:
-        count = (self.objective.rows[2] > 0).sum()
-        jax.debug.callback(_print, number + 1, best.steps, -best.value * count, best.converged)
+        objective = self.objective
+        plain = objective.kind == "evidence" and objective.log_prior is None
+        show = functools.partial(_print, "log evidence" if plain else "objective")
+        jax.debug.callback(
+            show, number + 1, best.steps, -best.value * objective.count, best.converged
+        )
 
 
-def _print(run: Any, steps: Any, evidence: Any, converged: Any) -> None:
+def _print(title: str, run: Any, steps: Any, score: Any, converged: Any) -> None:
     if converged or steps % 10 == 0:
         note = "  converged" if converged else ""
-        print(f"run {run}  step {steps:4d}  log evidence {evidence:.3f}{note}", file=sys.stderr)
+        print(f"run {run}  step {steps:4d}  {title} {score:.3f}{note}", file=sys.stderr)

@@ -4,18 +4,18 @@ import math
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
+from gaussjax.core.linalg import nonzero
 from gaussjax.core.moments import spread, weighted_mean
-from gaussjax.gp.exact import GP
 from gaussjax.gp.objective import target_scale
+from gaussjax.gp.process import Process
 
-_GOLDEN = (math.sqrt(5) - 1) / 2
+_GOLDEN = round(2**31 * (math.sqrt(5) - 1))  # as a fraction of 2³²
 _NEIGHBOURHOODS = 4
 
 
-def scaled_start(gp: GP, x: Array, y: Array, weights: Array, detail: Array) -> GP:
+def scaled_start(gp: Process, x: Array, y: Array, weights: Array, detail: Array) -> Process:
     """``gp`` with values in the data's units.
 
     At ``detail`` 0 it is smooth and noisy. At 1 it is precise, and its lengthscales are a few
@@ -34,16 +34,21 @@ def scaled_start(gp: GP, x: Array, y: Array, weights: Array, detail: Array) -> G
     )
 
 
+def scattered_rows(weights: Array, size: int) -> Array:
+    """The positions of ``size`` rows, spread evenly among those that have weight."""
+    draws = jnp.cumsum(weights > 0, dtype=jnp.uint32) * jnp.uint32(_GOLDEN)
+    return jax.lax.top_k(jnp.where(weights > 0, draws.astype(jnp.float32), -1), size)[1]
+
+
 def survey_rows(x: Array, weights: Array, size: int) -> Array:
     """The positions of ``size`` rows that show both the large scales and the small.
 
     Half are scattered over all the data, and half are close neighbours in a few places.
     """
     kept = weights > 0
-    shuffled = jnp.where(kept, (np.arange(len(x)) * _GOLDEN % 1).astype(x.dtype), jnp.inf)
-    scattered = jax.lax.top_k(-shuffled, size // 2)[1]
+    scattered = scattered_rows(weights, size // 2)
     widths = spread(x, kept.astype(x.dtype))
-    gaps = (x[:, None] - x[scattered[:_NEIGHBOURHOODS]]) / jnp.where(widths > 0, widths, 1)
+    gaps = (x[:, None] - x[scattered[:_NEIGHBOURHOODS]]) / nonzero(widths)
     distance = jnp.where(kept, (gaps**2).sum(2).min(1), jnp.finfo(x.dtype).max)
     near = jax.lax.top_k(-distance.at[scattered].set(jnp.inf), size - size // 2)[1]
     return jnp.concatenate([scattered, near])

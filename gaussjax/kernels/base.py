@@ -19,6 +19,8 @@ from gaussjax.core.public import public
 from gaussjax.core.pytree import static
 from gaussjax.core.shapes import expect_shape
 
+Features = Callable[[Array], Array]
+
 
 class Kernel(Model):
     """A covariance function. To write one, declare its parameters and define ``evaluate``.
@@ -55,6 +57,14 @@ class Kernel(Model):
         """This kernel, applied to ``function(point)``. A module's arrays become parameters."""
         return Warped(self, function)
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        # A subclass that changes the formula must not inherit the features of the old one.
+        if {"evaluate", "profile"} & set(vars(cls)) and not {"_features", "_spread"} & set(
+            vars(cls)
+        ):
+            cls._features = Kernel._features  # type: ignore[method-assign]
+
     def __add__(self, other: Any) -> "Kernel":
         return Sum.of(self, other)
 
@@ -74,6 +84,16 @@ class Kernel(Model):
 
     def _diagonal(self, x: Array) -> Array:
         return jax.vmap(self.evaluate)(x, x)
+
+    def _features(self, key: Array, origin: Array, count: int) -> Features:
+        """``count`` independent random functions of rows, with mean 0 and this covariance.
+
+        ``origin`` is a point near the data, from which phases can be measured without rounding.
+        """
+        raise ValueError(
+            f"{type(self).__name__} has no random features, so sample_path cannot draw from it. "
+            "Use joint(x).sample(key)."
+        )
 
     def _check(self, x: Array) -> None:
         """Check that the kernel suits the rows ``x``."""
@@ -102,6 +122,10 @@ class Constant(Kernel):
     def evaluate(self, a: Array, b: Array) -> Array:
         return self.variance
 
+    def _features(self, key: Array, origin: Array, count: int) -> Features:
+        levels = jnp.sqrt(self.variance) * jax.random.normal(key, (count,), origin.dtype)
+        return lambda x: jnp.broadcast_to(levels, (len(x), count))
+
 
 class _Combination(Kernel):
     terms: tuple[Kernel, ...]
@@ -124,6 +148,11 @@ class _Combination(Kernel):
 
     def _matrix(self, a: Array, b: Array) -> Array:
         return functools.reduce(self._combine, [term._matrix(a, b) for term in self.terms])
+
+    def _features(self, key: Array, origin: Array, count: int) -> Features:
+        keys = jax.random.split(key, len(self.terms))
+        each = [term._features(k, origin, count) for term, k in zip(self.terms, keys, strict=True)]
+        return lambda x: functools.reduce(self._combine, [features(x) for features in each])
 
     def _check(self, x: Array) -> None:
         for term in self.terms:
@@ -177,6 +206,10 @@ class _Mapped(Kernel):
     def _matrix(self, a: Array, b: Array) -> Array:
         mapped = jax.vmap(self._map, 1, 1)
         return self.kernel._matrix(mapped(a), mapped(b))
+
+    def _features(self, key: Array, origin: Array, count: int) -> Features:
+        features = self.kernel._features(key, jax.lax.stop_gradient(self._map(origin)), count)
+        return lambda x: features(jax.vmap(self._map)(x))
 
     def _scaled_to(self, x: Array, weights: Array, variance: Array, reach: Array) -> Self:
         mapped = jax.vmap(self._map)(x)

@@ -2,12 +2,14 @@
 
 from typing import Any, Self
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.linalg import safe_sqrt
 from gaussjax.core.model import positive
 from gaussjax.core.moments import weighted_mean
-from gaussjax.kernels.base import Kernel
+from gaussjax.kernels.base import Features, Kernel
 
 
 class Linear(Kernel):
@@ -20,6 +22,10 @@ class Linear(Kernel):
 
     def evaluate(self, a: Array, b: Array) -> Array:
         return (self.variance * a) @ b
+
+    def _features(self, key: Array, origin: Array, count: int) -> Features:
+        slopes = jax.random.normal(key, (len(origin), count), origin.dtype)
+        return lambda x: (jnp.sqrt(self.variance) * x) @ slopes
 
     def _scaled_to(self, x: Array, weights: Array, variance: Array, reach: Array) -> Self:
         power = weighted_mean(x**2, weights)
@@ -41,6 +47,11 @@ class Polynomial(Kernel):
 
     def evaluate(self, a: Array, b: Array) -> Array:
         return self.variance * (self.offset + a @ b) ** int(self.degree)
+
+    def _features(self, key: Array, origin: Array, count: int) -> Features:
+        lines = jax.random.normal(key, (int(self.degree), len(origin) + 1, count), origin.dtype)
+        levels = safe_sqrt(self.offset) * lines[:, :1]
+        return lambda x: jnp.sqrt(self.variance) * (levels + x @ lines[:, 1:]).prod(0)
 
     def _scaled_to(self, x: Array, weights: Array, variance: Array, reach: Array) -> Self:
         balanced = self._with(offset=weighted_mean(x**2, weights).sum())

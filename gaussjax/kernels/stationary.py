@@ -10,7 +10,7 @@ from jax import Array
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.model import positive
 from gaussjax.core.moments import spread
-from gaussjax.kernels.base import Kernel
+from gaussjax.kernels.base import Features, Kernel
 from gaussjax.kernels.radial import matern, squared_distance, sum_over_columns
 
 
@@ -18,6 +18,19 @@ def _require_resolved(x: Array, lengthscale: Array) -> None:
     largest = jax.lax.stop_gradient(jnp.abs(x).max(0, initial=0))
     fine = jnp.spacing(largest) <= lengthscale / 10
     require(fine, Fault.COARSE_INPUTS, jnp.argmin(fine))
+
+
+def _waves(key: Array, origin: Array, frequencies: Array, variance: Array) -> Features:
+    """Cosines with random phases, one for each row of ``frequencies``."""
+    phases = jax.random.uniform(key, frequencies.shape[:1], origin.dtype, maxval=2 * math.pi)
+    return lambda x: jnp.sqrt(2 * variance) * jnp.cos((x - origin) @ frequencies.T + phases)
+
+
+def _log_gamma(key: Array, shape: Any, like: Array) -> Array:
+    """The logarithms of gamma draws of mean 1."""
+    return jax.random.loggamma(key, shape, like.shape, like.dtype) - jnp.log(shape).astype(
+        like.dtype
+    )
 
 
 class Stationary(Kernel):
@@ -42,6 +55,18 @@ class Stationary(Kernel):
             return super()._matrix(a, b)
         return self.evaluate(a[:, :, None], b[:, None, :])
 
+    def _spread(self, key: Array, like: Array) -> Array:
+        """Draws of the log variance of the normal frequencies whose mixture is the spectrum."""
+        raise NotImplementedError
+
+    def _features(self, key: Array, origin: Array, count: int) -> Features:
+        if type(self)._spread is Stationary._spread:
+            return Kernel._features(self, key, origin, count)
+        keys = jax.random.split(key, 3)
+        white = jax.random.normal(keys[0], (count, len(origin)), origin.dtype)
+        frequencies = white * jnp.exp(self._spread(keys[1], white[:, :1]) / 2) / self.lengthscale
+        return _waves(keys[2], origin, frequencies, self.variance)
+
     def _check(self, x: Array) -> None:
         super()._check(x)
         _require_resolved(x, self.lengthscale)
@@ -63,12 +88,18 @@ class RBF(Stationary):
     def profile(self, squared: Array) -> Array:
         return jnp.exp(-squared / 2)
 
+    def _spread(self, key: Array, like: Array) -> Array:
+        return jnp.zeros_like(like)
+
 
 class Matern12(Stationary):
     """Continuous functions with no derivative: ``exp(-r)``."""
 
     def profile(self, squared: Array) -> Array:
         return matern(1 / 2, squared)
+
+    def _spread(self, key: Array, like: Array) -> Array:
+        return -_log_gamma(key, 1 / 2, like)
 
 
 class Matern32(Stationary):
@@ -77,12 +108,18 @@ class Matern32(Stationary):
     def profile(self, squared: Array) -> Array:
         return matern(3 / 2, 3 * squared)
 
+    def _spread(self, key: Array, like: Array) -> Array:
+        return -_log_gamma(key, 3 / 2, like)
+
 
 class Matern52(Stationary):
     """Functions with two derivatives: ``(1 + s + s² / 3) exp(-s)``, where ``s = √5 r``."""
 
     def profile(self, squared: Array) -> Array:
         return matern(5 / 2, 5 * squared)
+
+    def _spread(self, key: Array, like: Array) -> Array:
+        return -_log_gamma(key, 5 / 2, like)
 
 
 class RationalQuadratic(Stationary):
@@ -92,6 +129,9 @@ class RationalQuadratic(Stationary):
 
     def profile(self, squared: Array) -> Array:
         return jnp.exp(-self.alpha * jnp.log1p(squared / (2 * self.alpha)))
+
+    def _spread(self, key: Array, like: Array) -> Array:
+        return _log_gamma(key, self.alpha, like)
 
 
 class Periodic(Kernel):
@@ -110,6 +150,13 @@ class Periodic(Kernel):
 
         squared = sum_over_columns(term, *jnp.broadcast_arrays(a, b, self.period, self.lengthscale))
         return self.variance * jnp.exp(-2 * squared)
+
+    def _features(self, key: Array, origin: Array, count: int) -> Features:
+        """The spectrum in harmonics is Skellam's distribution: a difference of Poisson counts."""
+        first, second = jax.random.split(key)
+        up, down = jax.random.poisson(first, 1 / (2 * self.lengthscale**2), (2, count, len(origin)))
+        frequencies = 2 * math.pi * (up - down).astype(origin.dtype) / self.period
+        return _waves(second, origin, frequencies, self.variance)
 
     def _check(self, x: Array) -> None:
         super()._check(x)

@@ -20,11 +20,17 @@ class Rebuild(Pytree):
 
     def __call__(self, free: Mapping[str, Any]) -> Any:
         """The model, with these values in place."""
+        return self.placing(self.natural(free))
+
+    def natural(self, free: Mapping[str, Any]) -> dict[str, Any]:
+        """The same values in their natural units."""
+        return {path: jnp.exp(v) if path in self.logged else v for path, v in free.items()}
+
+    def placing(self, values: Mapping[str, Any]) -> Any:
+        """The model, with these natural values in place."""
         leaves = _by_path(self.model)
-        _refuse_unknown([path for path in free if path not in leaves], leaves)
-        for path, value in free.items():
-            leaves[path] = jnp.exp(value) if path in self.logged else value
-        return jax.tree.unflatten(jax.tree.structure(self.model), leaves.values())
+        _refuse_unknown([path for path in values if path not in leaves], leaves)
+        return jax.tree.unflatten(jax.tree.structure(self.model), (leaves | dict(values)).values())
 
     def log_jacobian(self, free: Mapping[str, Any]) -> Array:
         """What to add to a log density over the model's parameters to get one over ``free``."""
@@ -45,19 +51,24 @@ def unconstrain(model: Model, fixed: str | Iterable[str] = ()) -> tuple[dict[str
     >>> rebuild(free).kernel
     RBF(lengthscale=1, variance=1)
     """
-    leaves = _by_path(model)
-    names = [fixed] if isinstance(fixed, str) else list(fixed)
-    _refuse_unknown([n for n in names if not any(_matches(n, path) for path in leaves)], leaves)
+    leaves, held = _by_path(model), paths_named(model, [fixed] if isinstance(fixed, str) else fixed)
     free, logged = {}, []
     for path, (value, domain) in zip(leaves, parameters(model), strict=True):
         value = jnp.asarray(value)
-        if any(_matches(n, path) for n in names) or not jnp.issubdtype(value.dtype, jnp.floating):
+        if path in held or not jnp.issubdtype(value.dtype, jnp.floating):
             continue
         if domain and not isinstance(value, jax.core.Tracer) and not value.all():
             raise ValueError(f"`{path}` is 0, which has no logarithm. Fix it, or start it above 0.")
         free[path] = jnp.log(value) if domain else value
         logged += [path] if domain else []
     return free, Rebuild(model, tuple(logged))
+
+
+def paths_named(model: Model, names: Iterable[str]) -> list[str]:
+    """The paths of the parameters that these field names or paths stand for."""
+    paths, names = _by_path(model), list(names)
+    _refuse_unknown([n for n in names if not any(_matches(n, path) for path in paths)], paths)
+    return [path for path in paths if any(_matches(name, path) for name in names)]
 
 
 def _by_path(model: Model) -> dict[str, Any]:

@@ -7,10 +7,12 @@ import argparse
 import itertools
 import re
 
+import classifier_jobs
 import gaussian_jobs
 import gp_jobs
 import jax
 import regression_jobs
+import workload_jobs
 from harness import measure
 
 
@@ -27,8 +29,10 @@ def main():
     print(f"JAX {jax.__version__} on {jax.devices()[0].device_kind}\n")
     print("| Job | Library | Median, ms | First call, s | Scratch, MB | Ratio |")
     print("|---|---|--:|--:|--:|--:|")
-    families = gp_jobs.jobs(gpu), gaussian_jobs.jobs(gpu, options.dtype), regression_jobs.jobs(gpu)
-    for job in itertools.chain(*families):
+    others = (
+        family.jobs(gpu) for family in (gp_jobs, workload_jobs, regression_jobs, classifier_jobs)
+    )
+    for job in itertools.chain(gaussian_jobs.jobs(gpu, options.dtype), *others):
         if re.search(options.pattern, job.title):
             jax.clear_caches()
             job.contenders = [

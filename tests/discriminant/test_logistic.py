@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from oracles import assert_close
 from sklearn import datasets

@@ -120,7 +120,7 @@ def test_float32_keeps_its_digits_in_products(rng):
 def test_points_of_the_wrong_width_are_refused(x_new, rng):
     posterior = gj.GP(RBF(), 0.1).condition(rng.normal(size=(20, 3)), np.ones(20))
     for call in (posterior.predict, posterior.joint):
-        with pytest.raises(ValueError, match="fitted on 3 columns"):
+        with pytest.raises(ValueError, match="has 3 columns"):
             call(x_new)
 
 

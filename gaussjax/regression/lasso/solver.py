@@ -16,6 +16,7 @@ from gaussjax.regression.lasso.problem import Problem, largest_set
 
 _MAX_ROUNDS = 500
 _POLISH_ROUNDS = 24
+_EASY_STEPS = 50  # To finish in so few, a problem must be well conditioned.
 _REACH = 8  # the most by which one round on many columns lowers the penalty
 
 
@@ -129,7 +130,7 @@ def _round(
     imbalance = point.imbalance(thresholds)
     stuck = (imbalance > block.imbalance / 2) & (imbalance < 32 * point.rounding)
     optimal = stuck | point.is_optimal(thresholds, tol)
-    left = jnp.where(careful & slow, _POLISH_ROUNDS, block.polish)
+    left = jnp.where(careful & (slow | (steps > _EASY_STEPS)), _POLISH_ROUNDS, block.polish)
     if polish is not None:
         moved = jnp.linalg.norm(point.coef - block.point.coef, axis=1) > 32 * point.rounding
         left = jnp.where(optimal & owed, moved * (block.polish - 1), left)

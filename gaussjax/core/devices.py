@@ -1,0 +1,93 @@
+"""Working with arrays that are sharded over a mesh. XLA's partitioner does the moving."""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.sharding import PartitionSpec
+
+T = TypeVar("T")
+
+
+def _mesh(tree: Any) -> Any:
+    """The abstract mesh that some array in ``tree`` lives on. It is empty if none does."""
+    meshes = [jax.typeof(leaf).sharding.mesh for leaf in jax.tree.leaves(tree)]
+    return next((mesh for mesh in meshes if not mesh.empty), jax.sharding.get_abstract_mesh())
+
+
+def device_count(rows: Any) -> int:
+    """Into how many equal parts a mesh may have cut the first axis."""
+    mesh, n = _mesh(rows), len(jax.tree.leaves(rows)[0])
+    return math.gcd(math.prod(mesh.shape[name] for name in mesh.auto_axes), n) if n else 1
+
+
+def by_device(function: Callable[..., T], *rows: Any) -> T:
+    """``function`` of each device's rows, stacked, so that its loops and sorts stay local."""
+    count = device_count(rows)
+    if count == 1:
+        return jax.tree.map(lambda part: part[None], function(*rows))
+    parts = jax.tree.map(lambda array: array.reshape(count, -1, *array.shape[1:]), rows)
+    return jax.vmap(function)(*parts)
+
+
+def row_at(rows: Array, index: Array) -> Array:
+    """``rows[index]``, without gathering the rows. They may hold NaN."""
+    if device_count(rows) == 1:
+        return rows[index]
+    wanted = jnp.arange(len(rows)) == index
+    return jnp.where(wanted.reshape(-1, *[1] * (rows.ndim - 1)), rows, 0).sum(0, dtype=rows.dtype)
+
+
+def partitioned_by_xla(function: Callable[[Any], T], operands: Any, rows: Any) -> T:
+    """``function(operands)``. On a mesh with explicit axes, they count as automatic inside.
+
+    Results that are as long as the array ``rows`` are then sharded as it is, and others replicated.
+    """
+    mesh = _mesh(operands)
+    if not mesh.explicit_axes:
+        return function(operands)
+    spec = jax.typeof(rows).sharding.spec[:1] if rows is not None else ()
+
+    def placed(result: Any) -> PartitionSpec:
+        return PartitionSpec(*spec if spec and result.shape[:1] == rows.shape[:1] else ())
+
+    def run(operands: Any, out_sharding: Any = PartitionSpec()) -> T:  # noqa: B008
+        automatic = jax.sharding.auto_axes(function, axes=mesh.explicit_axes)
+        return automatic(operands, out_sharding=out_sharding)
+
+    with jax.sharding.use_abstract_mesh(mesh):
+        return run(operands, jax.tree.map(placed, jax.eval_shape(run, operands)))
+
+
+def lanes_in_turn(function: Callable[[], T]) -> T:
+    """``function()``, which on a CPU a ``vmap`` runs for one lane after another.
+
+    A loop then stops when its own lane does, and works in the cache. Each device of a mesh takes
+    its own lanes. Nothing that the function closes over may carry a derivative.
+    """
+    if jax.default_backend() != "cpu":
+        return function()
+    closed, shapes = jax.make_jaxpr(function, return_shape=True)()
+
+    @jax.custom_batching.custom_vmap
+    def run(inputs: list[Any]) -> list[Any]:
+        return jax.core.eval_jaxpr(closed.jaxpr, inputs)
+
+    @run.def_vmap
+    def _(size: int, batched: Any, inputs: list[Any]) -> tuple[list[Any], list[bool]]:
+        (mapped,) = batched
+
+        def in_turn(inputs: list[Any]) -> list[Any]:
+            def lane(parts: list[Any]) -> list[Any]:
+                return run([w if p is None else p for p, w in zip(parts, inputs, strict=True)])
+
+            return jax.lax.map(
+                lane, [a if m else None for a, m in zip(inputs, mapped, strict=True)]
+            )
+
+        return in_turn(inputs), [True] * len(closed.out_avals)
+
+    return jax.tree.unflatten(jax.tree.structure(shapes), run(jax.lax.stop_gradient(closed.consts)))

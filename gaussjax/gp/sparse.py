@@ -1,0 +1,148 @@
+"""The sparse Gaussian process, on the collapsed bound of Titsias (2009)."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from gaussjax.core.arrays import as_array
+from gaussjax.core.linalg import (
+    LOG_2PI,
+    cholesky,
+    invert_lower,
+    jittered_cholesky,
+    nonzero,
+    safe_sqrt,
+    solve_lower,
+    whiten_rows,
+)
+from gaussjax.core.memory import map_in_blocks, refuse_oversized, stream_sum
+from gaussjax.core.model import Function, positive
+from gaussjax.core.moments import gram
+from gaussjax.core.shapes import expect_shape
+from gaussjax.distributions.factors import half_log_det
+from gaussjax.gp.evidence import rounding_level
+from gaussjax.gp.posterior import Posterior
+from gaussjax.gp.process import Process
+from gaussjax.kernels import Kernel
+
+
+class _Sums(NamedTuple):
+    """Weighted sums over rows, of which a is the whitened kernel with the inducing points."""
+
+    gram: Array  # of a aᵀ
+    cross: Array  # of a times the residual
+    energy: Array  # of the squared residual
+    unexplained: Array  # of k(x, x) - aᵀa
+    count: Array
+    log_weights: Array
+
+
+class SparseGP(Process):
+    """A Gaussian process that meets its data through its values at m inducing points.
+
+    Time is O(n m²), and memory does not grow with n. It has the interface of :class:`GP`.
+
+    Attributes:
+        kernel: The covariance function.
+        noise: The variance of the noise, above 0. A row of weight w has ``noise / w``.
+        inducing: ``(m, d)``, or ``(m,)`` for one feature. They are parameters.
+        mean: As in :class:`GP`.
+    """
+
+    kernel: Kernel
+    noise: Any = positive()
+    inducing: Any
+    mean: Any = Function()
+
+    def __post_init__(self) -> None:
+        vars(self)["inducing"] = as_array("inducing", self.inducing)
+        super().__post_init__()
+
+    @property
+    def _points(self) -> Array:
+        return self.inducing.reshape(len(self.inducing), -1)
+
+    def _refuse_oversized(self, x: Any) -> None:
+        refuse_oversized("A sparse GP", len(self.inducing), x.dtype, 12, "inducing points")
+
+    def _check(self, x: Array) -> None:
+        d = x.shape[1]
+        shapes = [("m", d)] + [("m",)] * (d == 1)
+        expect_shape("inducing", self.inducing, *shapes, because=f"`x` has {d} columns.")
+        super()._check(x)
+
+    def _log_evidence(self, x: Array, y: Array, weights: Array, tiled: bool) -> Array:
+        return self._condition(x, y, weights, tiled).log_evidence
+
+    def _condition(self, x: Array, y: Array, weights: Array, tiled: bool) -> "SparsePosterior":
+        prior = self.kernel._matrix(self._points.T, self._points.T)
+        factor = jittered_cholesky(prior, jnp.diag(prior), try_without=False)
+        rows = {"_x": x, "_y": y, "_weights": weights}
+        return self._posterior(factor, self._sums(factor, x, y, weights), rows)
+
+    def _sums(self, factor: Array, x: Array, y: Array, weights: Array) -> _Sums:
+        # Whitening before the sum keeps the digits that the inducing points' condition would take.
+        whitener, points = invert_lower(factor).T, self._points.T
+
+        def block(rows: tuple[Array, Array], weights: Array) -> tuple[Array, ...]:
+            (x, y), root = rows, safe_sqrt(weights)
+            features = (root[:, None] * self.kernel._matrix(x.T, points)) @ whitener
+            residual, prior = root * (y - self._mean_at(x)), weights @ self.kernel._diagonal(x)
+            products = gram(features)
+            cross = (residual[:, None] * features).sum(0)
+            return products, cross, residual @ residual, prior - jnp.trace(products)
+
+        counts = (weights > 0).sum().astype(x.dtype), jnp.log(nonzero(weights)).sum()
+        return _Sums(*stream_sum(block, (x, y), weights, width=len(factor)), *counts)
+
+    def _posterior(self, factor: Array, sums: _Sums, rows: dict[str, Array]) -> "SparsePosterior":
+        inner = cholesky(jnp.eye(len(factor), dtype=factor.dtype) + sums.gram / self.noise)
+        whitened = solve_lower(inner, sums.cross / self.noise)
+        misfit = (sums.energy + sums.unexplained) / self.noise - whitened @ whitened
+        volume = sums.count * (LOG_2PI + jnp.log(self.noise)) - sums.log_weights
+        level = rounding_level(jnp.full_like(sums.count, len(factor)))
+        resolved = self.noise * sums.count >= level * (jnp.trace(sums.gram) + sums.unexplained)
+        value = (-(misfit + volume) / 2 - half_log_det(inner)) * jnp.where(resolved, 1, jnp.nan)
+        alpha = solve_lower(factor, solve_lower(inner, whitened, transpose=True), transpose=True)
+        return SparsePosterior(
+            value, self, **rows, _alpha=alpha, _factor=factor, _inner=inner, _sums=sums
+        )
+
+
+class SparsePosterior(Posterior):
+    """Its kernels sit at the inducing points."""
+
+    _gp: SparseGP
+    _factor: Array  # of the inducing points' covariance
+    _inner: Array  # of the posterior precision of their whitened values
+    _sums: _Sums
+
+    def _cross(self, x: Array) -> Array:
+        return self._gp.kernel._matrix(x.T, self._gp._points.T)
+
+    def _roots(self, cross: Array) -> tuple[Array, Array]:
+        return (features := whiten_rows(self._factor, cross)), whiten_rows(self._inner, features)
+
+    def _loo(self) -> tuple[Array, Array]:
+        def moments(x: Array) -> tuple[Array, Array, Array]:
+            mean, explained, doubted = self._project(x)
+            return mean, self._gp.kernel._diagonal(x) - (explained**2).sum(1), (doubted**2).sum(1)
+
+        mean, left, doubt = map_in_blocks(moments, self._x, len(self._alpha))
+        room = 1 - doubt * self._weights / self._gp.noise
+        return self._y - (self._y - mean) / room, left + doubt / room
+
+    def _extended(self, x: Array, y: Array, weights: Array, stored: dict[str, Array]) -> Self:
+        sums = jax.tree.map(jnp.add, self._sums, self._gp._sums(self._factor, x, y, weights))
+        return self._with(
+            **vars(self._gp._posterior(self._factor, sums, stored)) | {"columns": self.columns}
+        )
+
+    def _drawn_alpha(self, key: Array, prior_draw: Callable[[Array], Array]) -> Array:
+        white = jax.random.normal(key, self._alpha.shape, self._alpha.dtype)
+        wanted = solve_lower(self._inner, white, transpose=True)
+        drawn = solve_lower(self._factor, prior_draw(self._gp._points))
+        return self._alpha + solve_lower(self._factor, wanted - drawn, transpose=True)
