@@ -19,6 +19,7 @@ from gaussjax.estimation.conjugate import NormalInverseWishart, cov_posterior, m
 from gaussjax.estimation.fit import fit_gaussian
 from gaussjax.estimation.missing import EMFit, fit_gaussian_em
 from gaussjax.estimation.sensors import SensorFusion, fuse_sensors
+from gaussjax.estimation.shrinkage import shrinkage_intensity
 from gaussjax.gp.exact import GP
 from gaussjax.gp.fit import GPFit, fit_gp
 from gaussjax.gp.posterior import Posterior, SamplePath
@@ -36,6 +37,7 @@ from gaussjax.regression.lasso.fits import (
 )
 from gaussjax.regression.ols import OLSFit, ols
 from gaussjax.regression.ridge import RidgeCVFit, RidgeFit, ridge, ridge_cv
+from gaussjax.storage import load, save
 
 __all__ = [
     "GP",
@@ -87,6 +89,7 @@ __all__ = [
     "lasso_cv",
     "lasso_path",
     "lda",
+    "load",
     "logistic_regression",
     "mean_posterior",
     "mutual_information",
@@ -97,6 +100,8 @@ __all__ = [
     "rda",
     "ridge",
     "ridge_cv",
+    "save",
+    "shrinkage_intensity",
     "shrunken_centroids",
     "smooth_max",
     "soft_threshold",

@@ -83,7 +83,7 @@ def exact_bias_variance(
 
     The fit must be linear in ``y``, as OLS, ridge, and Bayesian regression and GPs with given
     hyperparameters are. Its mean is then its fit to the truth, and its variance is ``noise`` times
-    the squared weights that it gives the rows. The arguments are those of :func:`bias_variance`,
+    the squared weights that it gives the rows. The arguments are those of ``bias_variance``,
     but ``truth`` is a function and ``noise`` one number.
     """
     clean, noise = jnp.asarray(as_array("truth", truth(x)), float).ravel(), as_array("noise", noise)

@@ -14,7 +14,7 @@ from gaussjax.core.shapes import expect_columns
 class Basis(Result):
     """Functions of ``x``, without a constant one. It keeps its placement for new data.
 
-    Except in :class:`Radial`, each column of ``x`` gets its own functions, which come together in
+    Except in ``Radial``, each column of ``x`` gets its own functions, which come together in
     the result. A linear fit to them is then an additive model.
     """
 

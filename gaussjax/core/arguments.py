@@ -23,6 +23,7 @@ from gaussjax.core.shapes import BATCH_HINT, expect_shape
 class Kind(enum.Enum):
     ROWS = enum.auto()
     ROWS_WITH_GAPS = enum.auto()
+    UNCHECKED_ROWS = enum.auto()
     TARGETS = enum.auto()
     LABELS = enum.auto()
     DATA = enum.auto()
@@ -41,6 +42,8 @@ Rows = Annotated[Any, Kind.ROWS]
 """``(n, d)``, or ``(n,)`` for one feature. The body sees ``(n, d)``."""
 RowsWithGaps = Annotated[Any, Kind.ROWS_WITH_GAPS]
 """Rows in which NaN marks a missing value."""
+UncheckedRows = Annotated[Any, Kind.UNCHECKED_ROWS]
+"""Rows whose faults the body sees in its results, which saves a pass over them."""
 Labels = Annotated[Any, Kind.LABELS]
 """``(n,)``, the group of each row. The body checks them."""
 Targets = Annotated[Any, Kind.TARGETS]
@@ -66,7 +69,7 @@ GroupCount = Annotated[Any, Kind.GROUP_COUNT]
 Bounds = Annotated[Any, Kind.BOUNDS]
 """``(low, high)`` by name. The names are static, and the body sees infinity for ``None``."""
 
-_TABLES = (Kind.ROWS, Kind.ROWS_WITH_GAPS)
+_TABLES = (Kind.ROWS, Kind.ROWS_WITH_GAPS, Kind.UNCHECKED_ROWS)
 ROW_KINDS = (*_TABLES, Kind.TARGETS)
 DATA_KINDS = (*ROW_KINDS, Kind.DATA, Kind.UNCHECKED)
 
@@ -116,7 +119,7 @@ def prepare(kinds: dict[str, Kind], given: dict[str, Any], dtype: Any) -> dict[s
         kind = kinds[name]
         if kind is Kind.ROWS_WITH_GAPS:
             require(~jnp.isinf(array), Fault.INFINITE, name)
-        elif kind in ROW_KINDS:
+        elif kind in (Kind.ROWS, Kind.TARGETS):
             fault = Fault.NOT_FINITE if is_training(kinds) else Fault.PARAMETER_NOT_FINITE
             require(_is_finite(array), fault, name)
         elif kind in (Kind.DATA, Kind.PARAMETER, Kind.NUMBER_OR_NAME):

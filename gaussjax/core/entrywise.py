@@ -5,7 +5,7 @@ batch of matrices to memory. Written out in scalars, the same arithmetic compile
 the batch. This module does the writing out, so that formulas stay ordinary array code.
 
 An array becomes a NumPy array of objects: constants, and nodes on a tape of scalar operations.
-An operation without a rule in :mod:`gaussjax.core.entrywise_rules` runs on whole arrays.
+An operation without a rule in ``gaussjax.core.entrywise_rules`` runs on whole arrays.
 """
 
 import functools

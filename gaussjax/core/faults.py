@@ -1,6 +1,6 @@
 """Faults in values: how compiled code records one, and how it is put into words.
 
-Compiled code cannot raise. It states what it needs with :func:`require`, and the first need
+Compiled code cannot raise. It states what it needs with ``require``, and the first need
 that fails becomes a status: a fault, a detail and the precision, packed into one number.
 """
 
@@ -147,8 +147,8 @@ class Fault(enum.Enum):
         "column {index} of `x`. Drop that column, or pass a shrinkage. {float64}"
     )
     UNSCORED = (
-        "`x` holds NaN, or values whose squares overflow. A generative classifier integrates "
-        'NaN out if you pass missing="marginalize".'
+        "`x` holds NaN, infinity or values whose squares overflow. A generative classifier "
+        'integrates NaN out if you pass missing="marginalize".'
     )
     NO_CLOSED_FORM = (
         "Leave-one-out has a closed form only for lda and qda without regularisation. "
@@ -192,7 +192,7 @@ _recorded: ContextVar[list[Array]] = ContextVar("faults")
 def require(ok: ArrayLike, fault: Fault, detail: str | ArrayLike = "") -> None:
     """Record ``fault`` unless all of ``ok`` holds. ``detail`` is a name or an index.
 
-    It cannot reach out of a nested loop or ``vmap``; see :func:`map_checked`.
+    It cannot reach out of a nested loop or ``vmap``; see ``map_checked``.
     """
     if isinstance(detail, str):
         detail = _NAMES.index(detail) if detail in _NAMES else _DETAILS - 1
@@ -218,7 +218,7 @@ def recording() -> Iterator[list[Array]]:
 
 
 def map_checked(function: Callable[..., T], *arrays: Any, in_turn: bool = False) -> T:
-    """Map a function that calls :func:`require`. A fault in any lane is the caller's."""
+    """Map a function that calls ``require``. A fault in any lane is the caller's."""
 
     def lane(entries: Any) -> tuple[T, Array]:
         with recording() as statuses:

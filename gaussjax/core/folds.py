@@ -44,13 +44,20 @@ def _deal(key: Array, folds: int, kept: Array, labels: Array | None) -> Array:
 
 
 def split_weights(folds: Any, weights: Array, labels: Array | None = None) -> tuple[Array, Array]:
-    """The weights with which each fold trains and validates, from a count or a matrix."""
+    """The weights with which each fold trains and validates.
+
+    ``folds`` is a count; a matrix in which 0 holds a row out; or a pair of such matrices, for
+    splits that leave some rows out of both.
+    """
     if isinstance(folds, int):
         folds = _deal(jax.random.key(0), folds, weights > 0, labels)
     else:
-        expect_shape("folds", folds, ("folds", len(weights)), because="See fold_weights.")
+        shapes = ("folds", len(weights)), (2, "folds", len(weights))
+        expect_shape("folds", folds, *shapes, because="See fold_weights.")
         require((folds >= 0) & (folds < jnp.inf), Fault.NEGATIVE, "folds")
-    training, held_out = folds * weights, (folds == 0) * weights
+    training, held_out = (
+        part * weights for part in (folds if folds.ndim == 3 else (folds, folds == 0))
+    )
     require((training.sum(1) > 0) & (held_out.sum(1) > 0), Fault.EMPTY_FOLD)
     return training, held_out
 

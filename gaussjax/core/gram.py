@@ -23,7 +23,7 @@ class Root(NamedTuple):
 def gram_root(gram: Array, accurately: Callable[[], Array]) -> Root:
     """The root of ``gram``. Forming that squared the condition number, so it may be doubtful.
 
-    Only then is ``accurately`` run, which should call :func:`reflected` on the rows behind it.
+    Only then is ``accurately`` run, which should call ``reflected`` on the rows behind it.
     """
     gram = jax.lax.stop_gradient(gram)
     norms = nonzero(jnp.sqrt(jnp.diag(gram)))

@@ -37,7 +37,7 @@ def diagonal(matrix: Array) -> Array:
 
 
 def diagonal_matrix(vector: Array) -> Array:
-    """The inverse of :func:`diagonal`."""
+    """The inverse of ``diagonal``."""
     return jnp.where(jnp.eye(len(vector), dtype=bool), vector, 0)
 
 

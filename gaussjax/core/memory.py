@@ -84,7 +84,7 @@ def map_in_blocks(function: Callable[[Array], T], rows: Array, width: int) -> T:
 
 
 def stream_sum(function: Callable[[Any, Array], T], rows: Any, weights: Array, width: int) -> T:
-    """As :func:`sum_in_blocks`, for scratch so large that derivatives must go by blocks too."""
+    """As ``sum_in_blocks``, for scratch so large that derivatives must go by blocks too."""
 
     def local(rows: Any, weights: Array) -> T:
         if _block_count(len(weights), width) <= 1:
@@ -120,7 +120,7 @@ def sum_in_blocks(
 def sum_over_few(
     function: Callable[..., T], rows: Any, weights: Array, *shared: Any, width: int = 0
 ) -> T:
-    """As :func:`sum_in_blocks`, in time that follows how many rows have a weight above 0."""
+    """As ``sum_in_blocks``, in time that follows how many rows have a weight above 0."""
 
     def over_all(_: T, rows: Any, weights: Array, shared: Any) -> T:
         return sum_in_blocks(function, rows, weights, *shared, width=width)

@@ -42,15 +42,15 @@ class _Setting(NamedTuple):
 def public(function: Callable[P, T]) -> Callable[P, T]:
     """Make a formula into a public call.
 
-    Arguments annotated with a kind from :mod:`gaussjax.core.arguments`, gaussjax values and keys
+    Arguments annotated with a kind from ``gaussjax.core.arguments``, gaussjax values and keys
     are traced; all others are static. The body runs compiled, in one precision, with exact matrix
-    products, and states what it needs with :func:`gaussjax.core.faults.require`.
+    products, and states what it needs with ``gaussjax.core.faults.require``.
     """
     return _wrap(function, _Call(function, written_out=False))
 
 
 def public_entrywise(function: Callable[P, T]) -> Callable[P, T]:
-    """As :func:`public`, for a call that is often mapped over a large batch of tiny arguments."""
+    """As ``public``, for a call that is often mapped over a large batch of tiny arguments."""
     return _wrap(function, _Call(function, written_out=True))
 
 
@@ -164,7 +164,11 @@ class _Call:
     def _precision(self, given: dict[str, Any], operands: dict[str, Any]) -> np.dtype:
         """That of a fitted value's rows; else of the data; else of the values at hand."""
         if isinstance(owner := given.get("self"), Fitted):
-            return arrays.widest([owner._status.dtype])
+            if arrays.widest([dtype := owner._status.dtype]) != dtype:
+                raise ValueError(
+                    f"This was fitted in float64, and x64 is off. {faults.USE_FLOAT64}"
+                )
+            return dtype
         stated = [
             arrays.stated_precision(given[name], operands[name])
             for name, kind in self.kinds.items()

@@ -63,6 +63,13 @@ class Pytree:
         """Copy with some fields changed, without the constructor."""
         return self._assemble(**self.__dict__ | changes)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """With NumPy arrays, since JAX would narrow its own if they are unpickled without x64."""
+        return {
+            name: jax.tree.map(_on_host, field, is_leaf=_is_value)
+            for name, field in vars(self).items()
+        }
+
     def _shown(self) -> dict[str, Any]:
         """What ``repr`` lists."""
         names = [field.name for field in dataclasses.fields(self) if field.repr]
@@ -74,6 +81,19 @@ class Pytree:
         if len(line) > 72 or "\n" in line:
             line = "\n" + "".join(textwrap.indent(f"{part},\n", "    ") for part in parts)
         return f"{type(self).__name__}({line})"
+
+
+def _is_value(node: Any) -> bool:
+    return isinstance(node, Pytree)
+
+
+def _on_host(leaf: Any) -> Any:
+    wide = (
+        isinstance(leaf, jax.Array)
+        and not isinstance(leaf, jax.core.Tracer)
+        and leaf.dtype == np.float64
+    )
+    return np.asarray(leaf) if wide else leaf
 
 
 def _format(value: Any) -> str:

@@ -23,7 +23,7 @@ class Result(Pytree):
 
     @property
     def status(self) -> Array:
-        """0, or a fault that :func:`gaussjax.explain` puts into words."""
+        """0, or a fault that ``gaussjax.explain`` puts into words."""
         return jnp.asarray(self._status).astype(jnp.int32)
 
     def _shown(self) -> dict[str, Any]:

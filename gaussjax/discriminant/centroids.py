@@ -90,7 +90,7 @@ def shrunken_centroids(
     Through s₀, the columns should be in comparable units.
 
     Without a threshold, this takes the largest of 30 that has the fewest errors over stratified
-    ``folds``, a count or a matrix from :func:`fold_weights`. The rest is as for :func:`lda`.
+    ``folds``, a count or a matrix from ``fold_weights``. The rest is as for ``lda``.
     """
     classes = Classes.checked(x, labels, weights, num_classes)
     offsets, search = _Offsets.of(classes), {}

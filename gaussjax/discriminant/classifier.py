@@ -12,7 +12,7 @@ from gaussjax.core.arguments import (
     Integers,
     Labels,
     Rows,
-    RowsWithGaps,
+    UncheckedRows,
     Weights,
     check_choice,
     draw_shape,
@@ -48,17 +48,17 @@ class Classifier(Fitted):
     priors: Array
 
     @public
-    def predict(self, x: RowsWithGaps, missing: str = "error") -> Array:
+    def predict(self, x: UncheckedRows, missing: str = "error") -> Array:
         """The most probable label of each row."""
         return self._classify(x, missing, lambda scores: scores.argmax(1).astype(jnp.int32))
 
     @public
-    def predict_proba(self, x: RowsWithGaps, missing: str = "error") -> Array:
+    def predict_proba(self, x: UncheckedRows, missing: str = "error") -> Array:
         """The probability of each class."""
         return self._classify(x, missing, jax.nn.softmax)
 
     @public
-    def predict_log_proba(self, x: RowsWithGaps, missing: str = "error") -> Array:
+    def predict_log_proba(self, x: UncheckedRows, missing: str = "error") -> Array:
         """Their logarithms, which stay accurate far from the data."""
         return self._classify(x, missing, jax.nn.log_softmax)
 
@@ -71,7 +71,7 @@ class Classifier(Fitted):
             return finish(scores), scores.max(1)
 
         answers, best = map_in_blocks(block, x, width)
-        require(jnp.isfinite(best), Fault.UNSCORED)  # This saves a pass over x.
+        require(jnp.isfinite(best), Fault.UNSCORED)
         return answers
 
     def _scorer(self, x: Array) -> tuple[Callable[[Array], Array], int]:
@@ -90,7 +90,7 @@ class GenerativeClassifier(Classifier):
     Attributes:
         means: The centre of each class, ``(classes, d)``.
         counts: The weight of the training rows in each class.
-        df: For :func:`gaussjax.bayesian_qda`, each Student-t's degrees of freedom.
+        df: For ``gaussjax.bayesian_qda``, each Student-t's degrees of freedom.
     """
 
     means: Array
@@ -109,16 +109,21 @@ class GenerativeClassifier(Classifier):
             lambda cov, _: cov.dense() * jnp.outer(self._live, self._live), self.means
         )
 
+    @public_property
+    def variances(self) -> Array:
+        """The diagonals of ``covs``, which are never formed."""
+        return self._each(lambda cov, _: cov.variances() * self._live, self.means)
+
     @public
-    def log_density(self, x: RowsWithGaps, missing: str = "error") -> Array:
+    def log_density(self, x: UncheckedRows, missing: str = "error") -> Array:
         """The log density of each row under the mixture of all classes. Outliers have a low one."""
         check_choice("missing", missing, ("error", "marginalize"))
         expect_columns(x, len(self._live))
         joint, width = (
             self._marginal_scorer(x) if missing == "marginalize" else (self._joint, self.means.size)
         )
-        require(missing == "marginalize" or ~jnp.isnan(x), Fault.UNSCORED)
         density = map_in_blocks(lambda x: jax.nn.logsumexp(joint(x), axis=1), x, width)
+        require(jnp.isfinite(density), Fault.UNSCORED)
         moved = jnp.abs(x - self.means[0]) > 8 * eps(x) * jnp.abs(self.means[0])
         return jnp.where((moved & ~self._live).any(1), -jnp.inf, density)
 
@@ -160,7 +165,7 @@ class GenerativeClassifier(Classifier):
         """Each training row's class probabilities under the fit to all the others, without refits.
 
         Pass the rows and weights that were fitted. ``priors`` stay as they are. It is exact for
-        :func:`gaussjax.lda` and :func:`gaussjax.qda`, and refuses any regularised fit.
+        ``gaussjax.lda`` and ``gaussjax.qda``, and refuses any regularised fit.
         """
         expect_columns(x, len(self._live))
         labels = as_groups("labels", labels, weights, len(self.counts))

@@ -40,6 +40,9 @@ class Factored(Pytree):
     def dense(self) -> Array:
         return factors.covariance(self.factor)
 
+    def variances(self) -> Array:
+        return factors.variances(self.factor)
+
 
 class LowRank(Pytree):
     """``std (I + rowsᵀ rows) std``, for fewer rows than columns."""
@@ -74,3 +77,6 @@ class LowRank(Pytree):
 
     def dense(self) -> Array:
         return jnp.diag(self.std**2) + gram(self.rows * self.std)
+
+    def variances(self) -> Array:
+        return self.std**2 * (1 + (self.rows**2).sum(0))

@@ -105,7 +105,7 @@ class LinearClassifier(GenerativeClassifier):
         reach = ((self.means - centre) * slopes).sum(1)
 
         def score(x: Array) -> Array:
-            rough = (x - centre) @ slopes.T + (log_priors - reach / 2)
+            rough = (x := x - centre) @ slopes.T + (log_priors - reach / 2)
             # A class that lies very far off leaves too few digits to tell near ones apart.
             return when(eps(x) * reach.max() > eps(x) ** 0.6, lambda: from_nearest(x, rough), rough)
 
@@ -114,13 +114,13 @@ class LinearClassifier(GenerativeClassifier):
             apart = jax.lax.map(
                 lambda mean: self._cov.squared(self._live * (self.means - mean)), self.means
             )
-            return (x - self.means[nearest]) @ slopes.T - apart[nearest] / 2 + log_priors
+            return (x - (self.means - centre)[nearest]) @ slopes.T - apart[nearest] / 2 + log_priors
 
         return score, max(self.means.shape)
 
 
 def tied_fields(classes: Classes, priors: Array | None, cov: Any, live: Array) -> dict[str, Any]:
-    """The fields of a :class:`LinearClassifier`, as they are unless a fit says otherwise."""
+    """The fields of a ``LinearClassifier``, as they are unless a fit says otherwise."""
     count, d = classes.means.shape
     return {
         "priors": classes.priors(priors),
@@ -163,7 +163,7 @@ def lda(
         priors: The class probabilities, up to a factor. By default, their frequencies.
         num_classes: Needed only when ``labels`` is traced.
         weights: How many times each row counts.
-        shrinkage: As in :func:`fit_gaussian`. More columns than rows need some, and then no d by d
+        shrinkage: As in ``fit_gaussian``. More columns than rows need some, and then no d by d
             matrix is formed.
         target: Likewise.
         rank: Classify in only this many of Fisher's directions.
@@ -218,7 +218,7 @@ def diagonal_lda(
     weights: Weights = None,
     unbiased: bool = False,
 ) -> LinearClassifier:
-    """LDA with independent columns, in O(nd). The arguments are those of :func:`lda`."""
+    """LDA with independent columns, in O(nd). The arguments are those of ``lda``."""
     classes = Classes.checked(x, labels, weights, num_classes)
     within = classes.squares().sum(0)
     live = checks.live_columns(classes, within)

@@ -71,7 +71,7 @@ def logistic_regression(
         weights: How many times each row counts.
         standardize: Whether the penalty is on the coefficients of columns of variance 1.
         max_steps: The most updates. Without it, a plain call that has not converged after 5,000
-            raises :class:`gaussjax.ConvergenceError`.
+            raises ``gaussjax.ConvergenceError``.
     """
     check_penalty("penalty", penalty, ())
     classes = Classes.checked(x, labels, weights, num_classes)

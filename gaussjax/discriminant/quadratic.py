@@ -154,7 +154,7 @@ def qda(
         num_classes: Needed only when ``labels`` is traced.
         weights: How many times each row counts.
         prior: For a MAP fit: a prior on each class's mean and covariance, or ``"auto"`` for the
-            default of :func:`bayesian_qda`.
+            default of ``bayesian_qda``.
         structure: ``"full"``, or ``"diagonal"``, which costs O(nd).
         unbiased: Whether to divide each scatter by its count less 1.
 
@@ -173,7 +173,7 @@ def qda(
 
 
 def naive_bayes(x: Rows, labels: Labels, **options: Any) -> QuadraticClassifier:
-    """Gaussian naive Bayes: :func:`qda` with ``structure="diagonal"``, and its other options."""
+    """Gaussian naive Bayes: ``qda`` with ``structure="diagonal"``, and its other options."""
     return qda(x, labels, structure="diagonal", **options)
 
 
@@ -194,12 +194,12 @@ def rda(
     """Regularised discriminant analysis, differentiable in ``pooling`` and ``shrinkage``.
 
     Each class's covariance moves the share ``pooling`` of the way to the pooled one, so 0 is QDA
-    and 1 is LDA. It then moves the share ``shrinkage`` to ``target``: its own ``"diagonal"``, or
-    Friedman's scaled ``"identity"``. The other arguments are those of :func:`qda`.
+    and 1 is LDA. It then moves the share ``shrinkage`` to ``target``: its own ``"diagonal"``,
+    Friedman's scaled ``"identity"``, or the ``"unit"`` matrix. The rest is as in ``qda``.
     """
     check_share("pooling", pooling)
     check_share("shrinkage", shrinkage)
-    check_choice("target", target, TARGETS)
+    check_choice("target", target, (*TARGETS, "unit"))
     classes = Classes.checked(x, labels, weights, num_classes)
     return _regularised(classes, priors, structure, unbiased, pooling, shrinkage, target)
 
@@ -218,6 +218,6 @@ def bayesian_qda(
 
     It works with any number of rows in a class. The default ``prior`` is centred on the data, is
     worth a hundredth of a row for the mean, has ``df = d + 2``, and expects each column to have its
-    pooled variance within classes. The other arguments are those of :func:`qda`.
+    pooled variance within classes. The other arguments are those of ``qda``.
     """
     return _conjugate(Classes.checked(x, labels, weights, num_classes), priors, "full", prior, True)

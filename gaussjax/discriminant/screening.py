@@ -31,7 +31,7 @@ def mutual_information(
 
     It has no units, sees differences in spread as well as mean, and is at most the labels' entropy.
     Each class's variance counts one more row at the column's overall variance, so that a class
-    that happens to be constant does not stand out. The arguments are those of :func:`qda`.
+    that happens to be constant does not stand out. The arguments are those of ``qda``.
     """
     classes = Classes.checked(x, labels, weights, num_classes)
     squares, shares = classes.squares(), classes.priors(priors)

@@ -1,6 +1,6 @@
 """A covariance held as its factor: a lower-triangular matrix, or a vector of deviations.
 
-With a vector, everything here but :func:`dense` costs O(d) a point.
+With a vector, everything here but ``dense`` costs O(d) a point.
 """
 
 import functools
@@ -106,7 +106,7 @@ def loadings(factor: Array, matrix: Array) -> Array:
 
 
 def whiten(factor: Array, points: Array) -> Array:
-    """The inverse of :func:`colour`."""
+    """The inverse of ``colour``."""
     return points / factor if factor.ndim == 1 else whiten_rows(factor, points)
 
 

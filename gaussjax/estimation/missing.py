@@ -52,7 +52,7 @@ def fit_gaussian_em(
         x: The rows, ``(n, d)``.
         weights: How many times each row counts.
         max_steps: The most iterations. Without it, a plain call that has not converged after
-            10,000 raises :class:`gaussjax.ConvergenceError`.
+            10,000 raises ``gaussjax.ConvergenceError``.
     """
     d, seen = x.shape[1], ~jnp.isnan(x)
     weights = jnp.where(seen.any(1), weights, 0)

@@ -5,8 +5,9 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import check_choice, check_share
+from gaussjax.core.arguments import NumberOrName, Rows, Weights, check_choice, check_share
 from gaussjax.core.moments import scatter, variance, weighted_mean
+from gaussjax.core.public import public
 
 _RULES = ("ledoit-wolf", "oas")
 TARGETS = ("diagonal", "identity")
@@ -15,8 +16,22 @@ TARGETS = ("diagonal", "identity")
 def shrink(cov: Array, share: Any, target: str) -> Array:
     """Move a matrix, or a vector of variances, that share of the way to ``target``."""
     variances = jnp.diag(cov) if cov.ndim == 2 else cov
-    goal = variances if target == "diagonal" else jnp.full_like(variances, variances.mean())
+    level = {"diagonal": variances, "identity": variances.mean(), "unit": 1}[target]
+    goal = jnp.zeros_like(variances) + level
     return (1 - share) * cov + share * (jnp.diag(goal) if cov.ndim == 2 else goal)
+
+
+@public
+def shrinkage_intensity(
+    x: Rows,
+    shrinkage: NumberOrName = "ledoit-wolf",
+    *,
+    weights: Weights = None,
+    target: str = "diagonal",
+) -> Array:
+    """The share of the way to ``target`` that ``fit_gaussian`` would move the covariance."""
+    check_choice("target", target, TARGETS)
+    return intensity(shrinkage, x, weights, target)
 
 
 def intensity(shrinkage: Array | str, x: Array, weights: Array, target: str) -> Array:

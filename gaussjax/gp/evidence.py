@@ -28,7 +28,7 @@ def rounding_level(count: Array) -> Array:
 
 
 def factorise(grid: Grid, system: System) -> tuple[Array, Array, Array]:
-    """The factor of C, the whitened residual and :func:`log_density`."""
+    """The factor of C, the whitened residual and ``log_density``."""
     # The transpose is the same matrix, laid out as LAPACK wants it.
     factor = cholesky(grid.dense(system.tiles).T)
     whitened = solve_lower(factor, system.residual)

@@ -88,17 +88,17 @@ def fit_gp(
         gp: The model and its starting values. By default Matérn-5/2 with a lengthscale a column,
             and a constant mean.
         weights: Row i has noise ``noise / weights[i]``. Weight 0 removes it.
-        fixed: Field names or paths to leave as they are; see :func:`gaussjax.unconstrain`.
+        fixed: Field names or paths to leave as they are; see ``gaussjax.unconstrain``.
         bounds: A ``(low, high)`` for some field names or paths. Either end may be ``None``.
         log_prior: A function of the model, in natural units, that is added to the objective.
         objective: ``"evidence"``, or ``"loo"`` for the leave-one-out log predictive density.
-        num_inducing: Fit a :class:`SparseGP` on this many of the rows, chosen to cover the rest.
+        num_inducing: Fit a ``SparseGP`` on this many of the rows, chosen to cover the rest.
             To move them too, pass the result's ``gp`` to a second fit.
         optimizer: Any optax optimiser. By default L-BFGS.
         starts: How many starts to run, in turn: the values in ``gp``, then values scaled to the
             data, of which there are three by default. With 1, only the given values.
         max_steps: The most updates for each start. Without it, a plain call that has not
-            converged after 2,000 raises :class:`gaussjax.ConvergenceError`.
+            converged after 2,000 raises ``gaussjax.ConvergenceError``.
         progress: Whether to print the evidence to standard error as the fit goes.
 
     >>> x = jnp.linspace(0, 10, 50)

@@ -29,7 +29,7 @@ from gaussjax.gp.process import Process
 from gaussjax.kernels import Kernel
 
 
-class _Sums(NamedTuple):
+class Sums(NamedTuple):
     """Weighted sums over rows, of which a is the whitened kernel with the inducing points."""
 
     gram: Array  # of a aᵀ
@@ -43,13 +43,13 @@ class _Sums(NamedTuple):
 class SparseGP(Process):
     """A Gaussian process that meets its data through its values at m inducing points.
 
-    Time is O(n m²), and memory does not grow with n. It has the interface of :class:`GP`.
+    Time is O(n m²), and memory does not grow with n. It has the interface of ``GP``.
 
     Attributes:
         kernel: The covariance function.
         noise: The variance of the noise, above 0. A row of weight w has ``noise / w``.
         inducing: ``(m, d)``, or ``(m,)`` for one feature. They are parameters.
-        mean: As in :class:`GP`.
+        mean: As in ``GP``.
     """
 
     kernel: Kernel
@@ -83,7 +83,7 @@ class SparseGP(Process):
         rows = {"_x": x, "_y": y, "_weights": weights}
         return self._posterior(factor, self._sums(factor, x, y, weights), rows)
 
-    def _sums(self, factor: Array, x: Array, y: Array, weights: Array) -> _Sums:
+    def _sums(self, factor: Array, x: Array, y: Array, weights: Array) -> Sums:
         # Whitening before the sum keeps the digits that the inducing points' condition would take.
         whitener, points = invert_lower(factor).T, self._points.T
 
@@ -96,9 +96,9 @@ class SparseGP(Process):
             return products, cross, residual @ residual, prior - jnp.trace(products)
 
         counts = (weights > 0).sum().astype(x.dtype), jnp.log(nonzero(weights)).sum()
-        return _Sums(*stream_sum(block, (x, y), weights, width=len(factor)), *counts)
+        return Sums(*stream_sum(block, (x, y), weights, width=len(factor)), *counts)
 
-    def _posterior(self, factor: Array, sums: _Sums, rows: dict[str, Array]) -> "SparsePosterior":
+    def _posterior(self, factor: Array, sums: Sums, rows: dict[str, Array]) -> "SparsePosterior":
         inner = cholesky(jnp.eye(len(factor), dtype=factor.dtype) + sums.gram / self.noise)
         whitened = solve_lower(inner, sums.cross / self.noise)
         misfit = (sums.energy + sums.unexplained) / self.noise - whitened @ whitened
@@ -118,7 +118,7 @@ class SparsePosterior(Posterior):
     _gp: SparseGP
     _factor: Array  # of the inducing points' covariance
     _inner: Array  # of the posterior precision of their whitened values
-    _sums: _Sums
+    _sums: Sums
 
     def _cross(self, x: Array) -> Array:
         return self._gp.kernel._matrix(x.T, self._gp._points.T)

@@ -37,7 +37,7 @@ def at_minimum(loss: _Loss, params: Array) -> Array:
 def at_quadratic_minimum(
     gradient: Callable[[Array], Array], params: Array, solve: Callable[[Array], Array]
 ) -> Array:
-    """As :func:`at_minimum`, for a quadratic loss that is too large for a dense Hessian.
+    """As ``at_minimum``, for a quadratic loss that is too large for a dense Hessian.
 
     ``solve`` applies the Hessian's inverse, and is never differentiated.
     """

@@ -16,7 +16,7 @@ def soft_threshold(x: ArrayLike, threshold: ArrayLike) -> Array:
 
 
 class ProximalState(NamedTuple):
-    """The state of :func:`proximal_gradient`. ``iterate`` is the answer, with its exact zeros."""
+    """The state of ``proximal_gradient``. ``iterate`` is the answer, with its exact zeros."""
 
     iterate: Any
     run: Array  # steps since momentum was last dropped

@@ -119,7 +119,7 @@ def bayesian_regression(
         standardize: Whether the one variance is that of standardised columns' coefficients.
         ard: Whether each column has its own prior variance. Useless columns get nearly 0.
         max_steps: The most updates for the search. Without it, a plain call that has not
-            converged after 2,000 raises :class:`gaussjax.ConvergenceError`.
+            converged after 2,000 raises ``gaussjax.ConvergenceError``.
 
     >>> fit = gj.bayesian_regression([0.0, 1.0, 2.0], [0.0, 2.0, 4.0], gj.Gaussian(0.0, 1.0), 2.0)
     >>> print(fit.posterior.mean.round(3))

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import Rows, check_rows
+from gaussjax.core.arguments import UncheckedRows, check_rows
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.linalg import nonzero, safe_sqrt
 from gaussjax.core.memory import map_in_blocks, sum_in_blocks, sum_over_few
@@ -90,7 +90,7 @@ class Design(Pytree):
         return self.sum(lambda x, _, weights: (weights[:, None] * x**2).sum(0))
 
     def scale(self, squares: Array) -> Array:
-        """What standardises each column, given :meth:`squares`."""
+        """What standardises each column, given ``squares``."""
         return nonzero(safe_sqrt(squares / self.weights.sum()))
 
     def correlate(self, coef: Array) -> tuple[Array, Array]:
@@ -103,7 +103,7 @@ class Design(Pytree):
         return self.sum(block, coef)
 
     def line(self, coef: Array) -> dict[str, Array]:
-        """The fields of a :class:`LinearFit` with these coefficients."""
+        """The fields of a ``LinearFit`` with these coefficients."""
         intercept = self.level - coef @ self.centre
         return {"coef": coef, "intercept": intercept, "_centre": self.centre, "_level": self.level}
 
@@ -139,11 +139,12 @@ class LinearFit(Fitted):
     _level: Array
 
     @public
-    def predict(self, x: Rows) -> Array:
+    def predict(self, x: UncheckedRows) -> Array:
         """The fitted value at each row of ``x``."""
         return self._predict(x)
 
     def _predict(self, x: Array) -> Array:
         expect_columns(x, len(self._centre))
         fitted = map_in_blocks(lambda x: (x - self._centre) @ self.coef.T, x, x.shape[1])
+        require(jnp.isfinite(fitted), Fault.PARAMETER_NOT_FINITE, "x")
         return self._level + fitted.T

@@ -98,7 +98,7 @@ def ridge_cv(
     """Choose a ridge penalty by exact leave-one-out error, from one decomposition.
 
     By default there are 50 penalties, from a millionth to a thousand times the mean of the columns'
-    sums of squares, and lower if a column is small. The other arguments are those of :func:`ridge`.
+    sums of squares, and lower if a column is small. The other arguments are those of ``ridge``.
     Columns are standardised once, on all the rows.
     """
     design = Design.checked(x, y, weights, intercept)

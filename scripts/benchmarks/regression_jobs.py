@@ -141,20 +141,20 @@ def cv_job(title, target, data):
     def folds():
         return np.asarray(gj.fold_weights(jax.random.key(0), len(data()[1]), 5))
 
-    def peer(library):
-        module = __import__(library, fromlist=["LassoCV"])
+    def peer():  # celer's LassoCV does not run on the current scikit-learn.
+        from sklearn.linear_model import LassoCV
+
         x, y = data()
         splits = [(np.flatnonzero(fold), np.flatnonzero(~fold)) for fold in folds()]
         alphas = penalties(data) / (2 * len(y))
-        model = module.LassoCV(alphas=alphas, cv=splits, tol=TOL / 2, max_iter=10**5)
-        return Contender(library.split(".")[0], lambda: model.fit(x, y).mse_path_.mean(1))
+        model = LassoCV(alphas=alphas, cv=splits, tol=TOL / 2, max_iter=10**5)
+        return Contender("scikit-learn", lambda: model.fit(x, y).mse_path_.mean(1))
 
     def search(x, y, grid, folds):
         return gj.lasso_cv(x, y, grid, folds=folds, tol=TOL).errors
 
-    peers = [functools.partial(peer, library) for library in ("sklearn.linear_model", "celer")]
     fit = ours(search, data, lambda: penalties(data), folds)
-    return Job(f"Lasso, 5 folds of 100 penalties, {title}", target, [fit, *peers], rtol=2e-3)
+    return Job(f"Lasso, 5 folds of 100 penalties, {title}", target, [fit, peer], rtol=2e-3)
 
 
 def jobs(gpu):

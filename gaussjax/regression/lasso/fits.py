@@ -40,7 +40,7 @@ class LassoFit(LinearFit):
 
 
 class LassoPath(LinearFit):
-    """As :class:`LassoFit`. ``coef``, ``intercept``, ``gap`` and predictions go by penalty."""
+    """As ``LassoFit``. ``coef``, ``intercept``, ``gap`` and predictions go by penalty."""
 
     penalties: Array
     max_penalty: Array
@@ -96,7 +96,7 @@ def lasso(
             ``coef`` is in the units of ``x`` either way.
         tol: Stop once ``gap`` is below this. By default, go on to the minimiser itself.
         max_steps: Stop after about this many. Without it, a plain call that does not converge
-            raises :class:`gaussjax.ConvergenceError`.
+            raises ``gaussjax.ConvergenceError``.
 
     >>> x = np.array([[1.0, 1.0], [2.0, 0.0], [3.0, 0.0], [4.0, 1.0]])
     >>> print(gj.lasso(x, [2.0, 4.0, 6.0, 8.1], penalty=1.3).coef.round(3))
@@ -126,7 +126,7 @@ def lasso_path(
     """The lasso at each of ``penalties``, which may come in any order.
 
     By default there are 100, from ``max_penalty`` down to a thousandth of it, or to a hundredth
-    with fewer rows than columns. The other arguments are those of :func:`lasso`.
+    with fewer rows than columns. The other arguments are those of ``lasso``.
     """
     problem = _problem(Design.checked(x, y, weights, intercept), l2, standardize)
     penalties = _grid(problem.design, standardize) if penalties is None else penalties
@@ -151,8 +151,8 @@ def lasso_cv(
     """Choose among ``penalties`` by cross-validation.
 
     ``folds`` is a count, for folds shuffled in a fixed way, or a matrix as from
-    :func:`gaussjax.fold_weights`. Each fold is centred and standardised on its own rows, and its
-    penalties are scaled by its share of the weight. The rest is as for :func:`lasso_path`.
+    ``gaussjax.fold_weights``. Each fold is centred and standardised on its own rows, and its
+    penalties are scaled by its share of the weight. The rest is as for ``lasso_path``.
     """
     design = Design.checked(x, y, weights, intercept)
     penalties = _grid(design, standardize) if penalties is None else penalties

@@ -13,7 +13,7 @@ from gaussjax.regression.lasso.problem import has_few_columns
 
 
 def fold_moments(design: Design) -> Callable[[Design], tuple[Array, Array]]:
-    """Gives :meth:`Design.moments` of a fold, as those of all the rows less those it lacks."""
+    """Gives ``Design.moments`` of a fold, as those of all the rows less those it lacks."""
     if not has_few_columns(design):
         return Design.moments
 

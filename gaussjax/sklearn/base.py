@@ -1,0 +1,78 @@
+"""What every estimator does on the way into the core and out of it."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+import gaussjax as gj
+
+
+def padded_length(n: int) -> int:
+    """A power of 2 for few rows, and at most an eighth more for many."""
+    step = max(1 << (n - 1).bit_length(), 32)
+    step = step if step <= 256 else step // 16
+    return -(-n // step) * step
+
+
+def pad(rows: Any, mode: Any = "edge") -> np.ndarray:
+    extra = [(0, padded_length(len(rows)) - len(rows))] + [(0, 0)] * (rows.ndim - 1)
+    return np.pad(rows, extra, mode)
+
+
+def in_float64(function: Callable[..., Any], *args: Any) -> Any:
+    """Call with x64 on. The result has NumPy arrays, which JAX's settings cannot narrow later."""
+    with jax.enable_x64(True):
+        return jax.tree.map(np.array, function(*args))
+
+
+class Estimator(BaseEstimator):
+    """Subclasses define ``_fit(x, y, weights)``, which gives a model, and ``_attributes``."""
+
+    model_: Any
+
+    def _fit(self, x: np.ndarray, y: Any, weights: np.ndarray) -> Any:
+        raise NotImplementedError
+
+    def _attributes(self, model: Any) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _train(self, x: np.ndarray, y: np.ndarray | None, sample_weight: Any = None) -> Any:
+        weights = pad(_weights(sample_weight, len(x)), "constant")
+        self.model_ = model = in_float64(self._fit, pad(x), y if y is None else pad(y), weights)
+        if model.status.any():  # Several targets are a batch, which cannot raise by itself.
+            raise ValueError(gj.explain(model.status))
+        if hasattr(model, "steps"):
+            self.n_iter_ = max(int(np.max(model.steps)), 1)
+            if not np.all(model.converged):
+                warnings.warn("The fit did not converge. Increase max_iter.", ConvergenceWarning, 2)
+        found = in_float64(self._attributes, model)
+        vars(self).update({name: value[()] for name, value in found.items()})
+        return self
+
+    def _rows(self, x: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return validate_data(self, x, reset=False, dtype=np.float64)
+
+    def _ask(self, question: Callable[[Any, np.ndarray], Any], x: Any) -> Any:
+        """``question(model, x)``, whose answers have one entry for each row."""
+        x = self._rows(x)
+        return jax.tree.map(lambda part: part[: len(x)], in_float64(question, self.model_, pad(x)))
+
+
+def _weights(sample_weight: Any, n: int) -> np.ndarray:
+    if sample_weight is None or np.isscalar(sample_weight):
+        sample_weight = np.full(n, 1 if sample_weight is None else sample_weight)
+    weights = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+    )
+    if weights.shape != (n,):
+        raise ValueError(f"`sample_weight` has shape {weights.shape}, but should be ({n},).")
+    if not weights.any():
+        raise ValueError("Every sample weight is zero.")
+    return weights

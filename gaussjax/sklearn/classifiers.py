@@ -1,0 +1,210 @@
+"""Classifiers."""
+
+from typing import Any, Self
+
+import numpy as np
+import scipy.linalg
+from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import validate_data
+
+import gaussjax as gj
+from gaussjax.sklearn.base import Estimator
+
+
+class _Classifier(ClassifierMixin, Estimator):
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit to the rows ``X`` and the labels ``y``, which may be of any type."""
+        return self._train_on_labels(X, y, None)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable label of each row."""
+        positions = self._ask(gj.Classifier.predict, X)
+        return self.classes_[positions]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each of ``classes_``."""
+        return self._ask(gj.Classifier.predict_proba, X)
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """Their logarithms."""
+        return self._ask(gj.Classifier.predict_log_proba, X)
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The log probabilities, or for two classes the log odds of the second."""
+        scores = self.predict_log_proba(X)
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def _train_on_labels(self, x: Any, y: Any, sample_weight: Any) -> Self:
+        x, y = validate_data(self, x, y, dtype=np.float64, ensure_min_samples=2)
+        check_classification_targets(y)
+        self.classes_, labels = np.unique(y, return_inverse=True)
+        return self._train(x, labels, sample_weight)
+
+    def _fit(self, x: np.ndarray, y: Any, weights: np.ndarray) -> Any:
+        return self._solve(x, y, weights=weights, num_classes=len(self.classes_))
+
+    def _solve(self, x: np.ndarray, labels: np.ndarray, **options: Any) -> Any:
+        raise NotImplementedError
+
+    def _attributes(self, model: Any) -> dict[str, Any]:
+        return {"priors_": model.priors, "means_": model.means}
+
+
+class _Weighted(_Classifier):
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to the rows ``X`` and the labels ``y``. A row of weight w counts w times."""
+        return self._train_on_labels(X, y, sample_weight)
+
+
+def _line(model: Any) -> dict[str, Any]:
+    """scikit-learn keeps one row for two classes."""
+    parts = {"coef_": np.asarray(model.coef), "intercept_": np.asarray(model.intercept)}
+    return {name: np.diff(part, axis=0) if len(part) == 2 else part for name, part in parts.items()}
+
+
+def _without_copies(x: np.ndarray) -> np.ndarray:
+    """``x`` with 0 in the columns that the others determine, as the last of a one-hot code is."""
+    centred = x - x[0]
+    unit = centred / np.maximum(np.linalg.norm(centred, axis=0), np.finfo(float).tiny)
+    _, order, rank, _ = scipy.linalg.lapack.dpstrf(unit.T @ unit, tol=1e-13)
+    return x * np.isin(np.arange(x.shape[1]), order[:rank] - 1)
+
+
+def _shrinking(shrinkage: float | str | None) -> dict[str, Any]:
+    if shrinkage == "auto":
+        return {"shrinkage": "ledoit-wolf", "target": "diagonal"}
+    return {"shrinkage": shrinkage or 0.0, "target": "identity"}
+
+
+class _Discriminant(_Classifier):
+    def _fit(self, x: np.ndarray, y: Any, weights: np.ndarray) -> Any:
+        """If the fit is singular, try again without redundant columns. Those get means of 0."""
+        try:
+            return super()._fit(x, y, weights)
+        except ValueError:
+            if weights.sum() <= x.shape[1] + len(self.classes_):
+                raise
+        return super()._fit(_without_copies(x), y, weights)
+
+
+class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Discriminant):
+    """``gaussjax.lda``. ``shrinkage`` is a number or ``"auto"``."""
+
+    def __init__(
+        self,
+        *,
+        shrinkage: float | str | None = None,
+        priors: Any = None,
+        n_components: int | None = None,
+    ) -> None:
+        self.shrinkage, self.priors, self.n_components = shrinkage, priors, n_components
+
+    def transform(self, X: Any) -> np.ndarray:
+        """The coordinates along the leading discriminant directions."""
+        return self._ask(gj.LinearClassifier.transform, X)[:, : self.n_components]
+
+    def _solve(self, x: np.ndarray, labels: np.ndarray, **options: Any) -> Any:
+        return gj.lda(x, labels, priors=self.priors, **_shrinking(self.shrinkage), **options)
+
+    def _attributes(self, model: Any) -> dict[str, Any]:
+        if not 0 <= (count := self.n_components or model.rank) <= model.rank:
+            raise ValueError(f"`n_components` is {count}, but there are {model.rank} directions.")
+        ratios = np.asarray(model.explained_ratio)[:count]
+        found = {
+            "scalings_": model.scalings,
+            "explained_variance_ratio_": ratios,
+            "_n_features_out": count,
+        }
+        return super()._attributes(model) | _line(model) | found
+
+
+class QuadraticDiscriminantAnalysis(_Discriminant):
+    """``gaussjax.qda``. ``reg_param`` is the share of the identity in each covariance."""
+
+    def __init__(self, *, priors: Any = None, reg_param: float = 0.0) -> None:
+        self.priors, self.reg_param = priors, reg_param
+
+    def _solve(self, x: np.ndarray, labels: np.ndarray, **options: Any) -> Any:
+        return gj.rda(x, labels, 0.0, self.reg_param, target="unit", priors=self.priors, **options)
+
+
+class RegularizedDiscriminantAnalysis(_Weighted):
+    """``gaussjax.rda``."""
+
+    def __init__(self, *, pooling: float = 0.5, shrinkage: float = 0.1, priors: Any = None) -> None:
+        self.pooling, self.shrinkage, self.priors = pooling, shrinkage, priors
+
+    def _solve(self, x: np.ndarray, labels: np.ndarray, **options: Any) -> Any:
+        return gj.rda(x, labels, self.pooling, self.shrinkage, priors=self.priors, **options)
+
+
+class BayesianQDA(_Weighted):
+    """``gaussjax.bayesian_qda``, with its default prior."""
+
+    def __init__(self, *, priors: Any = None) -> None:
+        self.priors = priors
+
+    def _solve(self, x: np.ndarray, labels: np.ndarray, **options: Any) -> Any:
+        return gj.bayesian_qda(x, labels, priors=self.priors, **options)
+
+
+class GaussianNB(_Weighted):
+    """``gaussjax.naive_bayes``. ``var_smoothing`` is a share of each column's pooled variance."""
+
+    def __init__(self, *, priors: Any = None, var_smoothing: float = 1e-9) -> None:
+        self.priors, self.var_smoothing = priors, var_smoothing
+
+    def _solve(self, x: np.ndarray, labels: np.ndarray, **options: Any) -> Any:
+        return gj.rda(
+            x, labels, self.var_smoothing, structure="diagonal", priors=self.priors, **options
+        )
+
+    def _attributes(self, model: Any) -> dict[str, Any]:
+        return {
+            "class_prior_": model.priors,
+            "class_count_": model.counts,
+            "theta_": model.means,
+            "var_": model.variances,
+        }
+
+
+class NearestCentroid(_Classifier):
+    """``gaussjax.shrunken_centroids``. A ``shrink_threshold`` of ``"cv"`` is chosen.
+
+    Distances are in each column's deviations, where scikit-learn's ``predict`` has raw ones.
+    """
+
+    def __init__(
+        self, *, shrink_threshold: float | str | None = None, priors: Any = "uniform"
+    ) -> None:
+        self.shrink_threshold, self.priors = shrink_threshold, priors
+
+    def _solve(self, x: np.ndarray, labels: np.ndarray, **options: Any) -> Any:
+        named = {"uniform": np.ones(len(self.classes_)), "empirical": None}
+        priors = (
+            named.get(self.priors, self.priors) if isinstance(self.priors, str) else self.priors
+        )
+        threshold = None if self.shrink_threshold == "cv" else self.shrink_threshold or 0.0
+        return gj.shrunken_centroids(x, labels, threshold, priors=priors, **options)
+
+    def _attributes(self, model: Any) -> dict[str, Any]:
+        return {
+            "centroids_": model.means,
+            "class_prior_": model.priors,
+            "selected_": model.selected,
+        }
+
+
+class LogisticRegression(_Weighted):
+    """``gaussjax.logistic_regression``, with scikit-learn's ``C`` on an L2 penalty."""
+
+    def __init__(self, *, C: float = 1.0, max_iter: int | None = None) -> None:
+        self.C, self.max_iter = C, max_iter
+
+    def _solve(self, x: np.ndarray, labels: np.ndarray, **options: Any) -> Any:
+        penalty = (2 if len(self.classes_) == 2 else 1) / self.C
+        return gj.logistic_regression(x, labels, penalty, max_steps=self.max_iter, **options)
+
+    def _attributes(self, model: Any) -> dict[str, Any]:
+        return _line(model)
