@@ -5,25 +5,29 @@ BIN := .venv/bin
 TEST_ENV := JAX_COMPILATION_CACHE_DIR=$(CURDIR)/.cache/jax \
 	JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0.1 OPENBLAS_NUM_THREADS=1
 
-.PHONY: demo test lint test-wheel benchmark
+.PHONY: demo test lint docs test-wheel benchmark
 
 demo: .venv/.examples
 	$(BIN)/python scripts/co2_forecast.py
 
+# Unoptimised code compiles sooner. The tests of the wheel run with JAX's usual settings.
 test: .venv/.test
-	$(TEST_ENV) $(BIN)/python -m pytest -n auto --maxprocesses 8 $(ARGS)
+	$(TEST_ENV) JAX_DISABLE_MOST_OPTIMIZATIONS=1 $(BIN)/python -m pytest -n auto --maxprocesses 8 $(ARGS)
 
 lint: .venv/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+docs: .venv/.docs
+	$(BIN)/mkdocs build -q
+
 # The quick tests against the wheel, outside the checkout, on the newest JAX that PYTHON can have.
 test-wheel:
 	set -e; outside=$$(mktemp -d); trap 'rm -rf "$$outside"' EXIT; \
 	$(PYTHON) -m venv "$$outside/env"; \
 	"$$outside/env/bin/pip" wheel -q --no-deps -w "$$outside" .; \
-	cp -r tests docs README.md CHANGELOG.md LICENSE pyproject.toml "$$outside"; cd "$$outside"; \
+	cp -r tests docs notebooks scripts README.md CHANGELOG.md LICENSE pyproject.toml "$$outside"; cd "$$outside"; \
 	env/bin/pip install -q "$$(echo gaussjax-*.whl)[test]"; \
 	$(TEST_ENV) env/bin/pytest -n auto --maxprocesses 8 -m quick
 

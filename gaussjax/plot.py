@@ -14,7 +14,7 @@ try:
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError('gaussjax.plot needs: pip install "gaussjax[plot]"') from error
 
-_MOST_NAMES = 12
+_MOST_NAMES = 10  # as many as there are colours
 
 
 def _name_axes(ax: Axes, columns: Sequence[str] | None) -> None:
@@ -60,7 +60,7 @@ def decision_regions(
     shades: dict[str, Any] = {"cmap": palette, "vmin": -0.5, "vmax": count - 0.5}
     ax.pcolormesh(across, up, regions, alpha=0.2, rasterized=True, **shades)
     if labels is not None:
-        ax.scatter(*x.T, c=np.asarray(labels), s=14, **shades)
+        ax.scatter(x[:, 0], x[:, 1], c=np.asarray(labels), s=14, **shades)
     _name_axes(ax, classifier.columns)
     return ax
 
@@ -92,7 +92,8 @@ def gp_draws(
     """Functions drawn from a GP, its posterior or a fit, along one column ``x``."""
     ax, x = ax or pyplot.gca(), np.sort(np.ravel(x))
     draws = getattr(model, "posterior", model).joint(x).sample(key, count)
-    ax.plot(x, draws.T, **{"linewidth": 0.8} | style)
+    style.setdefault("linewidth", 0.8)
+    ax.plot(x, draws.T, **style)
     return ax
 
 
@@ -104,7 +105,7 @@ def _paths(ax: Axes, steps: Any, values: Any, names: Sequence[str] | None) -> No
         label = names[column] if names and rank < _MOST_NAMES else None
         ax.plot(np.asarray(steps)[order], values[order, column], label=label, linewidth=1)
     if names and sizes.any():
-        ax.legend(fontsize="small", ncols=2, frameon=False)
+        ax.legend(fontsize="small", loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
 
 
 def lasso_path(path: gj.LassoPath | gj.LassoCVFit, *, ax: Axes | None = None) -> Axes:
@@ -154,7 +155,7 @@ def cv_curve(
             linestyle=":",
             label="within one standard error",
         )
-    ax.legend(frameon=False)
+    ax.legend(framealpha=1)
     return ax
 
 

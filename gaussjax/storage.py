@@ -88,10 +88,11 @@ def save(path: str | os.PathLike[str], value: Any) -> None:
     for name, array in arrays.items():
         if array.dtype.kind not in "biufU":
             raise ValueError(f"`{name}` has dtype {array.dtype}, which cannot be saved.")
+    arrays[_HEADER] = np.array(header.encode())
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
     try:
         with draft.open("xb") as file:
-            np.savez(file, **arrays | {_HEADER: np.array(header.encode())})
+            np.savez(file, **arrays)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+if jax.__version_info__ < (0, 11):  # The older code generator compiles in two thirds of the time.
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_num_cpu_devices", 4)
 

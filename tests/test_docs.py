@@ -5,6 +5,7 @@ import importlib
 import pkgutil
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -25,9 +26,30 @@ def test_docstring_examples(x64_off):
     assert sum(result.failed for result in results) == 0
 
 
+def run(page):
+    """Run a page's `python` blocks, and give their names. A `py` block is a fragment."""
+    names = {"__name__": __name__}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)), names)
+    return SimpleNamespace(**names)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_page_runs_and_its_links_resolve(page, x64_off):
-    text = page.read_text()
-    exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {"__name__": __name__})
-    links = re.findall(r"\]\((?!https?:)([^)#]+)", text)
+    links = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
     assert [link for link in links if not (page.parent / link).exists()] == []
+    if page.name != "composing.md":
+        run(page)
+
+
+def test_the_compositions_give_right_answers(x64_off):
+    page = run(ROOT / "docs/composing.md")
+    for k, (path, name) in enumerate(zip(page.free, page.NAMES, strict=True)):
+        draws = np.log(page.numpyro_draws[name]), page.blackjax_draws[path][100:]
+        for logs in draws:
+            assert abs(logs.mean() - page.laplace.mean[k]) < 0.6 * page.laplace.std[k]
+            assert 0.7 < logs.std() / page.laplace.std[k] < 1.4
+    point = np.float32([0.1, 0.2])
+    np.testing.assert_allclose(page.as_numpyro.log_prob(point), page.belief.log_prob(point), 1e-4)
+    assert page.deep.log_evidence > 15 > -page.losses[0]
+    np.testing.assert_allclose(page.shares[-1], [0.75, 0.25], atol=0.01)
+    np.testing.assert_allclose(page.means[-1], [[0, 0], [4, 4]], atol=0.2)

@@ -104,7 +104,7 @@ class _Call:
             for name, parameter in self.signature.parameters.items()
             if hasattr(parameter.annotation, "__metadata__")
         }
-        self.classes = {
+        self.classes: dict[str, tuple[Any, ...]] = {
             name: (option, *{str} & {*get_args(parameter.annotation)})
             for name, parameter in self.signature.parameters.items()
             for option in (parameter.annotation, *get_args(parameter.annotation))

@@ -93,20 +93,18 @@ def shrunken_centroids(
     ``folds``, a count or a matrix from ``fold_weights``. The rest is as for ``lda``.
     """
     classes = Classes.checked(x, labels, weights, num_classes)
-    offsets, search = _Offsets.of(classes), {}
+    offsets = _Offsets.of(classes)
     fields = tied_fields(classes, priors, Factored(offsets.std), offsets.live)
     if threshold is None:
         thresholds = jnp.abs(offsets.scores).max() * jnp.linspace(1, 0, _GRID_SIZE, dtype=x.dtype)
         errors = _cross_validate(classes, priors, thresholds, folds)
-        threshold, search = (
-            thresholds[jnp.argmin(errors)],
-            {"thresholds": thresholds, "errors": errors},
-        )
+        threshold = thresholds[jnp.argmin(errors)]
+        fields |= {"thresholds": thresholds, "errors": errors}
     expect_shape("threshold", threshold, ())
     require(threshold >= 0, Fault.NEGATIVE, "threshold")
     shrunk = offsets.shrunk(threshold)
     fields |= {"means": classes.centre + offsets.std * shrunk, "selected": (shrunk != 0).any(0)}
-    return ShrunkenCentroids(**fields, **search, threshold=threshold, scores=offsets.scores)
+    return ShrunkenCentroids(**fields, threshold=threshold, scores=offsets.scores)
 
 
 def _cross_validate(classes: Classes, priors: Array | None, thresholds: Array, folds: Any) -> Array:

@@ -198,7 +198,7 @@ def lda(
         return LinearClassifier(**fields)
     if not 1 <= rank < fields["rank"]:
         raise ValueError(f"`rank` is {rank}, but these data have 1 to {fields['rank']} directions.")
-    return LinearClassifier(**fields | {"rank": rank})._reduced()
+    return LinearClassifier(**fields)._with(rank=rank)._reduced()
 
 
 def _low_rank(classes: Classes, variances: Array, share: Array) -> LowRank:

@@ -102,7 +102,10 @@ def _regularised(
         scatters / _per_class(nonzero(divisors), scatters),
         scatters.sum(0) / nonzero(divisors.sum()),
     )
-    covs = jax.vmap(lambda cov: shrink((1 - pooling) * cov + pooling * pooled, shrinkage, target))(
+    goal: Any = {"total": classes.total_variances(within), "unit": jnp.ones_like(within)}.get(
+        target, target
+    )
+    covs = jax.vmap(lambda cov: shrink((1 - pooling) * cov + pooling * pooled, shrinkage, goal))(
         own
     )
     plain = (structure == "full") & (pooling == 0) & (shrinkage == 0)
@@ -195,11 +198,12 @@ def rda(
 
     Each class's covariance moves the share ``pooling`` of the way to the pooled one, so 0 is QDA
     and 1 is LDA. It then moves the share ``shrinkage`` to ``target``: its own ``"diagonal"``,
-    Friedman's scaled ``"identity"``, or the ``"unit"`` matrix. The rest is as in ``qda``.
+    Friedman's scaled ``"identity"``, the columns' ``"total"`` variances, or the ``"unit"`` matrix.
+    The rest is as in ``qda``.
     """
     check_share("pooling", pooling)
     check_share("shrinkage", shrinkage)
-    check_choice("target", target, (*TARGETS, "unit"))
+    check_choice("target", target, (*TARGETS, "total", "unit"))
     classes = Classes.checked(x, labels, weights, num_classes)
     return _regularised(classes, priors, structure, unbiased, pooling, shrinkage, target)
 

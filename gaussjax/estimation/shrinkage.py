@@ -13,11 +13,11 @@ _RULES = ("ledoit-wolf", "oas")
 TARGETS = ("diagonal", "identity")
 
 
-def shrink(cov: Array, share: Any, target: str) -> Array:
-    """Move a matrix, or a vector of variances, that share of the way to ``target``."""
+def shrink(cov: Array, share: Any, target: str | Array) -> Array:
+    """Move a matrix or a vector of variances that share of the way to a named or given diagonal."""
     variances = jnp.diag(cov) if cov.ndim == 2 else cov
-    level = {"diagonal": variances, "identity": variances.mean(), "unit": 1}[target]
-    goal = jnp.zeros_like(variances) + level
+    named = {"diagonal": variances, "identity": jnp.full_like(variances, variances.mean())}
+    goal = named[target] if isinstance(target, str) else target
     return (1 - share) * cov + share * (jnp.diag(goal) if cov.ndim == 2 else goal)
 
 

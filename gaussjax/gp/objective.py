@@ -98,11 +98,11 @@ class Objective:
         )
 
     def _loss(self, gp: Process, rows: Any, tiled: bool, scored: Process | None = None) -> Array:
-        (_, y, weights), scored = rows, scored or gp
+        (x, y, weights), scored = rows, scored or gp
         if self.kind == "evidence":
-            score = scored._log_evidence(*rows, tiled)
+            score = scored._log_evidence(x, y, weights, tiled)
         else:
-            posterior = scored._condition(*rows, tiled)
+            posterior = scored._condition(x, y, weights, tiled)
             mean, var = posterior._loo()
             var = jnp.where(weights > 0, var + gp.noise / nonzero(weights), 1)
             terms = log_kernel((y - mean) ** 2 / var, 1, None) - jnp.log(var) / 2

@@ -36,7 +36,7 @@ class Sums(NamedTuple):
     cross: Array  # of a times the residual
     energy: Array  # of the squared residual
     unexplained: Array  # of k(x, x) - aᵀa
-    count: Array
+    rows: Array
     log_weights: Array
 
 
@@ -54,7 +54,7 @@ class SparseGP(Process):
 
     kernel: Kernel
     noise: Any = positive()
-    inducing: Any
+    inducing: Any  # type: ignore[misc]
     mean: Any = Function()
 
     def __post_init__(self) -> None:
@@ -87,7 +87,7 @@ class SparseGP(Process):
         # Whitening before the sum keeps the digits that the inducing points' condition would take.
         whitener, points = invert_lower(factor).T, self._points.T
 
-        def block(rows: tuple[Array, Array], weights: Array) -> tuple[Array, ...]:
+        def block(rows: tuple[Array, Array], weights: Array) -> tuple[Array, Array, Array, Array]:
             (x, y), root = rows, safe_sqrt(weights)
             features = (root[:, None] * self.kernel._matrix(x.T, points)) @ whitener
             residual, prior = root * (y - self._mean_at(x)), weights @ self.kernel._diagonal(x)
@@ -98,13 +98,13 @@ class SparseGP(Process):
         counts = (weights > 0).sum().astype(x.dtype), jnp.log(nonzero(weights)).sum()
         return Sums(*stream_sum(block, (x, y), weights, width=len(factor)), *counts)
 
-    def _posterior(self, factor: Array, sums: Sums, rows: dict[str, Array]) -> "SparsePosterior":
+    def _posterior(self, factor: Array, sums: Sums, rows: dict[str, Any]) -> "SparsePosterior":
         inner = cholesky(jnp.eye(len(factor), dtype=factor.dtype) + sums.gram / self.noise)
         whitened = solve_lower(inner, sums.cross / self.noise)
         misfit = (sums.energy + sums.unexplained) / self.noise - whitened @ whitened
-        volume = sums.count * (LOG_2PI + jnp.log(self.noise)) - sums.log_weights
-        level = rounding_level(jnp.full_like(sums.count, len(factor)))
-        resolved = self.noise * sums.count >= level * (jnp.trace(sums.gram) + sums.unexplained)
+        volume = sums.rows * (LOG_2PI + jnp.log(self.noise)) - sums.log_weights
+        level = rounding_level(jnp.full_like(sums.rows, len(factor)))
+        resolved = self.noise * sums.rows >= level * (jnp.trace(sums.gram) + sums.unexplained)
         value = (-(misfit + volume) / 2 - half_log_det(inner)) * jnp.where(resolved, 1, jnp.nan)
         alpha = solve_lower(factor, solve_lower(inner, whitened, transpose=True), transpose=True)
         return SparsePosterior(

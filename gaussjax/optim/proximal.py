@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 
 def soft_threshold(x: ArrayLike, threshold: ArrayLike) -> Array:
     """Move ``x`` towards 0 by ``threshold``, stopping there: the proximal map of the L1 norm."""
-    return x - jnp.clip(x, jnp.negative(threshold), threshold)
+    return jnp.subtract(x, jnp.clip(x, jnp.negative(threshold), threshold))
 
 
 class ProximalState(NamedTuple):
@@ -20,7 +20,7 @@ class ProximalState(NamedTuple):
 
     iterate: Any
     run: Array  # steps since momentum was last dropped
-    count: Array
+    steps: Array
 
 
 def proximal_gradient(
@@ -58,7 +58,7 @@ def proximal_gradient(
             raise ValueError(
                 "proximal_gradient needs the parameters: update(grads, state, params)."
             )
-        step = learning_rate(state.count) if callable(learning_rate) else learning_rate
+        step = learning_rate(state.steps) if callable(learning_rate) else learning_rate
         moved = prox(jax.tree.map(lambda p, g: p - step * g, params, grads), step)
         iterate = jax.tree.map(lambda new, p: new.astype(jnp.result_type(p)), moved, params)
         descent, move = optax.tree.sub(iterate, params), optax.tree.sub(iterate, state.iterate)
@@ -67,6 +67,6 @@ def proximal_gradient(
         updates = jax.tree.map(
             lambda d, m: d + (run / (run + friction)).astype(m.dtype) * m, descent, move
         )
-        return updates, ProximalState(iterate, run, optax.safe_increment(state.count))
+        return updates, ProximalState(iterate, run, optax.safe_increment(state.steps))
 
     return optax.GradientTransformation(init, update)

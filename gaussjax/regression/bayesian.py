@@ -1,7 +1,5 @@
 """Bayesian linear regression."""
 
-from typing import Any
-
 import jax.numpy as jnp
 from jax import Array
 
@@ -81,7 +79,9 @@ def _parts(prior: Gaussian) -> tuple[Array, Array]:
     return prior.mean, prior._factor
 
 
-def _fit(digest: Digest, prior: Gaussian, noise: Array, *search: Any) -> BayesianFit:
+def _fit(
+    digest: Digest, prior: Gaussian, noise: Array, converged: Array, steps: Array
+) -> BayesianFit:
     mean, factor = _parts(prior)
     belief = infer(digest, mean, factor, noise)
     require(jnp.isfinite(belief.log_evidence), Fault.OVERFLOW, "x")
@@ -91,7 +91,7 @@ def _fit(digest: Digest, prior: Gaussian, noise: Array, *search: Any) -> Bayesia
         digest.centre[-1],
     )
     line = coef, level - centre @ coef, centre, level
-    return BayesianFit(*line, prior, noise, belief.log_evidence, *search, digest, belief)
+    return BayesianFit(*line, prior, noise, belief.log_evidence, converged, steps, digest, belief)
 
 
 @public

@@ -102,7 +102,7 @@ class Design(Pytree):
 
         return self.sum(block, coef)
 
-    def line(self, coef: Array) -> dict[str, Array]:
+    def line(self, coef: Array) -> dict[str, Any]:
         """The fields of a ``LinearFit`` with these coefficients."""
         intercept = self.level - coef @ self.centre
         return {"coef": coef, "intercept": intercept, "_centre": self.centre, "_level": self.level}

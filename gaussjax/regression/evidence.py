@@ -48,7 +48,8 @@ class Digest(Pytree):
         weights = jnp.ones(len(rows), rows.dtype).at[-1].set(self.mass * share)
         rows, gram = _compressed(rows, weights, 0)
         for part in (self, other):
-            gram = gram if part.gram is None else gram + motion(part.gram)
+            if gram is not None and part.gram is not None:
+                gram += motion(part.gram)
         counts = self.count + other.count, self.log_weights + other.log_weights
         return Digest(rows, gram, self.centre + share * gap, mass, *counts, self.intercept)
 

@@ -76,7 +76,7 @@ def ridge(
     return RidgeFit(**_solve(system, squares, penalty))
 
 
-def _solve(system: Tall | Wide, squares: Array, penalty: Array) -> dict[str, Array]:
+def _solve(system: Tall | Wide, squares: Array, penalty: Array) -> dict[str, Any]:
     design, (coef, df, root, _, clear) = system.design, system.solve(penalty)
     if not design.wide:
         penalties, rough = penalty * system.scale**2, jax.lax.stop_gradient(coef)

@@ -51,8 +51,8 @@ class Estimator(BaseEstimator):
             self.n_iter_ = max(int(np.max(model.steps)), 1)
             if not np.all(model.converged):
                 warnings.warn("The fit did not converge. Increase max_iter.", ConvergenceWarning, 2)
-        found = in_float64(self._attributes, model)
-        vars(self).update({name: value[()] for name, value in found.items()})
+        for name, value in in_float64(self._attributes, model).items():
+            setattr(self, name, value[()])
         return self
 
     def _rows(self, x: Any) -> np.ndarray:

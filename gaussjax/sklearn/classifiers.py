@@ -150,14 +150,21 @@ class BayesianQDA(_Weighted):
 
 
 class GaussianNB(_Weighted):
-    """``gaussjax.naive_bayes``. ``var_smoothing`` is a share of each column's pooled variance."""
+    """``gaussjax.naive_bayes``. ``var_smoothing`` is a share of each column's own variance."""
 
     def __init__(self, *, priors: Any = None, var_smoothing: float = 1e-9) -> None:
         self.priors, self.var_smoothing = priors, var_smoothing
 
     def _solve(self, x: np.ndarray, labels: np.ndarray, **options: Any) -> Any:
         return gj.rda(
-            x, labels, self.var_smoothing, structure="diagonal", priors=self.priors, **options
+            x,
+            labels,
+            0.0,
+            self.var_smoothing,
+            target="total",
+            structure="diagonal",
+            priors=self.priors,
+            **options,
         )
 
     def _attributes(self, model: Any) -> dict[str, Any]:

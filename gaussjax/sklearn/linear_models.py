@@ -144,7 +144,7 @@ class LassoCV(_Linear):
 
     def _solve(self, x: np.ndarray, y: Any, **options: Any) -> Any:
         training, held_out = np.zeros((2, len(self._splits), len(x)))
-        for fold, (train, test) in enumerate(vars(self).pop("_splits")):
+        for fold, (train, test) in enumerate(self._splits):
             training[fold], held_out[fold, test] = np.bincount(train, minlength=len(x)), 1
         self._unit = 2 * options["weights"].sum()
         penalties = None if self.alphas is None else self._unit * np.asarray(self.alphas)

@@ -10,6 +10,7 @@ import re
 import classifier_jobs
 import gaussian_jobs
 import gp_jobs
+import interface_jobs
 import jax
 import regression_jobs
 import workload_jobs
@@ -30,7 +31,8 @@ def main():
     print("| Job | Library | Median, ms | First call, s | Scratch, MB | Ratio |")
     print("|---|---|--:|--:|--:|--:|")
     others = (
-        family.jobs(gpu) for family in (gp_jobs, workload_jobs, regression_jobs, classifier_jobs)
+        family.jobs(gpu)
+        for family in (gp_jobs, workload_jobs, regression_jobs, classifier_jobs, interface_jobs)
     )
     for job in itertools.chain(gaussian_jobs.jobs(gpu, options.dtype), *others):
         if re.search(options.pattern, job.title):
