@@ -5,6 +5,8 @@ BIN := .venv/bin
 TEST_ENV := JAX_COMPILATION_CACHE_DIR=$(CURDIR)/.cache/jax \
 	JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0.1 OPENBLAS_NUM_THREADS=1
 
+PARALLEL := -n auto --maxprocesses 8 --dist loadfile
+
 .PHONY: demo test lint docs test-wheel benchmark
 
 demo: .venv/.examples
@@ -12,7 +14,7 @@ demo: .venv/.examples
 
 # Unoptimised code compiles sooner. The tests of the wheel run with JAX's usual settings.
 test: .venv/.test
-	$(TEST_ENV) JAX_DISABLE_MOST_OPTIMIZATIONS=1 $(BIN)/python -m pytest -n auto --maxprocesses 8 $(ARGS)
+	$(TEST_ENV) JAX_DISABLE_MOST_OPTIMIZATIONS=1 $(BIN)/python -m pytest $(PARALLEL) $(ARGS)
 
 lint: .venv/.lint
 	$(BIN)/ruff check .
@@ -28,8 +30,8 @@ test-wheel:
 	$(PYTHON) -m venv "$$outside/env"; \
 	"$$outside/env/bin/pip" wheel -q --no-deps -w "$$outside" .; \
 	cp -r tests docs notebooks scripts README.md CHANGELOG.md LICENSE pyproject.toml "$$outside"; cd "$$outside"; \
-	env/bin/pip install -q "$$(echo gaussjax-*.whl)[test]"; \
-	$(TEST_ENV) env/bin/pytest -n auto --maxprocesses 8 -m quick
+	env/bin/pip install -q --no-compile "$$(echo gaussjax-*.whl)[test]"; \
+	$(TEST_ENV) env/bin/pytest $(PARALLEL) -m quick
 
 benchmark: .venv/.benchmarks
 	$(BIN)/python scripts/benchmarks/run.py $(ARGS)
@@ -39,5 +41,5 @@ $(BIN)/python:
 
 # One stamp for each extra that is installed.
 .venv/.%: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install -q -e ".[$*]"
+	$(BIN)/pip install -q --no-compile -e ".[$*]"
 	touch $@

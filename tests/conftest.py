@@ -14,6 +14,13 @@ jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_num_cpu_devices", 4)
 
 
+@pytest.fixture(autouse=True, scope="module")
+def _free_programs():
+    """Each program takes several of the 65,530 memory maps that Linux allows a process."""
+    yield
+    jax.clear_caches()
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)

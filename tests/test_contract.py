@@ -58,7 +58,6 @@ def compiled_gradient(name):
     return jax.jit(jax.grad(functools.partial(scalar, call)))
 
 
-@pytest.mark.quick
 @every_call
 def test_jit_and_vmap_match_plain_calls_and_a_fault_spoils_only_its_lane(call):
     good = [call.inputs(seed) for seed in (0, 1)]
@@ -144,3 +143,17 @@ def test_no_product_is_left_at_the_gpu_default_precision(call):
     traced = jax.jit(jax.value_and_grad(functools.partial(scalar, call))).trace(inputs)
     products = re.findall(r"dot_general.*", traced.lower(lowering_platforms=("cuda",)).as_text())
     assert [product for product in products if "HIGHEST" not in product] == []
+
+
+@pytest.mark.quick
+@calls(lambda call: call.name in ("gaussian_observe", "gp_log_evidence", "lasso", "lda"))
+def test_a_compiled_gradient_under_vmap_is_that_of_plain_calls(call):
+    lanes = [call.inputs(seed) for seed in (0, 1)]
+    values, gradient = jax.jit(jax.vmap(jax.value_and_grad(functools.partial(scalar, call))))(
+        stack(*lanes)
+    )
+    assert_close(values, stack(*(scalar(call, lane) for lane in lanes)))
+    slope = difference(lambda step: scalar(call, moved(call, step)), call.rtol ** (1 / 2))
+    assert_close(
+        along(call, jax.tree.map(lambda a: a[0], gradient)), slope, 100 * call.rtol, atol=1e-8
+    )

@@ -43,11 +43,17 @@ def test_page_runs_and_its_links_resolve(page, x64_off):
 
 def test_the_compositions_give_right_answers(x64_off):
     page = run(ROOT / "docs/composing.md")
+    # The truth, by quadrature on a grid that covers the posterior.
+    axis = np.linspace(-6, 6, 17)
+    steps = np.stack(np.meshgrid(axis, axis, axis), -1).reshape(-1, 3)
+    grid = page.laplace.mean + steps @ page.laplace.cholesky.T
+    density = jax.jit(jax.vmap(lambda vector: page.log_density(page.unravel(vector))))(grid)
+    truth = gj.fit_gaussian(grid, weights=jnp.nan_to_num(jnp.exp(density - jnp.nanmax(density))))
+    assert (grid[jnp.nanargmax(density)] == page.laplace.mean).all()
     for k, (path, name) in enumerate(zip(page.free, page.NAMES, strict=True)):
-        draws = np.log(page.numpyro_draws[name]), page.blackjax_draws[path][100:]
-        for logs in draws:
-            assert abs(logs.mean() - page.laplace.mean[k]) < 0.6 * page.laplace.std[k]
-            assert 0.7 < logs.std() / page.laplace.std[k] < 1.4
+        for logs in (np.log(page.numpyro_draws[name]), page.blackjax_draws[path][100:]):
+            assert abs(logs.mean() - truth.mean[k]) < 0.3 * truth.std[k]
+            assert 0.75 < logs.std() / truth.std[k] < 1.25
     point = np.float32([0.1, 0.2])
     np.testing.assert_allclose(page.as_numpyro.log_prob(point), page.belief.log_prob(point), 1e-4)
     assert page.deep.log_evidence > 15 > -page.losses[0]

@@ -23,9 +23,10 @@ class Polynomial(Basis):
 
     They are Legendre's, on ``low`` to ``high``: these span what the powers do, and stay distinct.
 
-    >>> print(gj.basis.Polynomial.from_data([0.0, 4.0], 2)([2.0, 4.0]))
-    [[ 0.  -0.5]
-     [ 1.   1. ]]
+    Examples:
+        >>> print(gj.basis.Polynomial.from_data([0.0, 4.0], 2)([2.0, 4.0]))
+        [[ 0.  -0.5]
+         [ 1.   1. ]]
     """
 
     low: Array

@@ -240,8 +240,9 @@ def first_fault(statuses: list[Array], dtype: DTypeLike) -> Array:
 def explain(status: Any) -> str:
     """Put a ``status`` into words, with a remedy. For a batch, list the models that failed.
 
-    >>> gj.explain(0)
-    'No fault.'
+    Examples:
+        >>> gj.explain(0)
+        'No fault.'
     """
     status = np.asarray(status).astype(int)
     if status.ndim:
@@ -273,4 +274,6 @@ class ConvergenceError(ValueError):
         return (
             f"The fit did not converge in {int(self.result.steps)} steps. Pass a larger "
             "max_steps, or take the best iterate from this error's .result."
+            + f" The cause may be float32. {USE_FLOAT64}"
+            * (self.result._status.dtype == np.float32)
         )

@@ -22,8 +22,9 @@ def fold_weights(
     Fold sizes differ by at most 1, and so do the folds' shares of each class in ``labels``.
     Rows of weight 0 take no part in that count, and train in no fold.
 
-    >>> print(gj.fold_weights(jax.random.key(0), 6, 3).sum(axis=1))
-    [4 4 4]
+    Examples:
+        >>> print(gj.fold_weights(jax.random.key(0), 6, 3).sum(axis=1))
+        [4 4 4]
     """
     for name, array in {"labels": labels, "weights": weights}.items():
         if array is not None:

@@ -1,5 +1,6 @@
 """Square roots of a Gram matrix: from the matrix where that keeps enough digits, else by QR."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -36,18 +37,31 @@ def gram_root(gram: Array, accurately: Callable[[], Array]) -> Root:
 def reflected(rows: Array, *more: Array, weights: Array | None = None, centre: Any = 0) -> Array:
     """The root of the scatter of ``rows`` and then of ``more``, by Householder reflections."""
     weights = jnp.ones(len(rows), rows.dtype) if weights is None else weights
-    rows, more, weights, centre = jax.lax.stop_gradient((rows, more, weights, centre))
+    rows, weights, centre = jax.lax.stop_gradient((rows, weights, centre))
+    return _reflected(lambda rows: rows - centre, rows, weights, rows.shape[1], more)
 
+
+def reflected_columns(wide: Array, *more: Array) -> Array:
+    """The same for ``wide.T``, which is never formed."""
+    wide, columns = jax.lax.stop_gradient(wide), jnp.arange(wide.shape[1])
+    return _reflected(
+        lambda index: wide[:, index].T, columns, jnp.ones_like(wide[0]), len(wide), more
+    )
+
+
+def _reflected(
+    block: Callable[[Array], Array], rows: Array, weights: Array, width: int, more: Any
+) -> Array:
     def merge(*parts: Array) -> Array:
         return jnp.linalg.qr(jnp.vstack(parts), mode="r")
 
-    def centred(rows: Array, weights: Array) -> Array:
-        return jnp.sqrt(weights)[:, None] * (rows - centre)
+    def weighted(rows: Array, weights: Array) -> Array:
+        return jnp.sqrt(weights)[:, None] * block(rows)
 
     upper = reduce_in_blocks(
-        merge, centred, jnp.zeros(2 * rows.shape[1:], rows.dtype), rows, weights
+        merge, weighted, jnp.zeros((width, width), weights.dtype), rows, weights, width
     )
-    return merge(upper, *more) if more else upper
+    return merge(upper, *jax.lax.stop_gradient(more)) if more else upper
 
 
 class Directions(NamedTuple):
@@ -58,14 +72,14 @@ class Directions(NamedTuple):
     rounding: Array
 
 
-def directions(upper: Array, offsets: Any = 0) -> Directions:
-    """Decompose a root. ``offsets`` is the length that centring took from each column."""
+def directions(upper: Array, rows: int, offsets: Any = 0) -> Directions:
+    """Decompose the root of so many rows. ``offsets`` is what centring took from each column."""
     norms = jnp.linalg.norm(upper, axis=0)
     # With the long columns first, the short ones keep their digits.
     order = jnp.argsort(-norms)
     _, values, turned = jnp.linalg.svd(upper[:, order], full_matrices=False)
     vectors = turned.T[jnp.argsort(order)]
-    reach = (16 * norms + 2 * offsets) @ jnp.abs(vectors)
+    reach = (min(max(math.sqrt(rows) / 4, 4), 24) * norms + offsets / 2) @ jnp.abs(vectors)
     return Directions(values, vectors, eps(upper) * reach)
 
 
@@ -77,7 +91,7 @@ class Whitening(NamedTuple):
     doubtful: Array  # a column that rounding may or may not have made dependent, or -1
 
 
-def whitening(root: Root, gram: Array, scale: Array, offsets: Any = 0) -> Whitening:
+def whitening(root: Root, gram: Array, scale: Array, rows: int, offsets: Any = 0) -> Whitening:
     """Invert a root. Rank, and the pseudoinverse, are those of the columns divided by ``scale``."""
     scale, offsets = jax.lax.stop_gradient((scale, offsets))
 
@@ -85,9 +99,9 @@ def whitening(root: Root, gram: Array, scale: Array, offsets: Any = 0) -> Whiten
         # A column that varies only by rounding would otherwise lend that noise to all the others.
         varies = jnp.linalg.norm(root.upper, axis=0) > 4 * eps(gram) * offsets
         unit = varies / scale
-        values, vectors, rounding = directions(root.upper * unit, offsets * unit)
+        values, vectors, rounding = directions(root.upper * unit, rows, offsets * unit)
         live = values > jnp.maximum(rounding, 4 * eps(gram) * values[0])
-        doubtful = live & (values < 8 * rounding)
+        doubtful = live & (values < 16 * rounding)
         culprit = jnp.argmax(jnp.abs(vectors[:, jnp.argmax(doubtful)])).astype(jnp.int32)
         matrix = unit[:, None] * vectors * jnp.where(live, 1 / values, 0)
         return Whitening(matrix, vectors * live, jnp.where(doubtful.any(), culprit, -1))

@@ -73,9 +73,19 @@ def is_definite(matrix: Array, factor: Array) -> Array:
     factored = factor[-1, -1] > 0
     if len(matrix) <= MAX_SIDE:
         return survives_lowering(factored)
-    # Large pivots are taken as enough, which only a matrix with graded dependence can defeat.
-    clear = (diagonal(factor) ** 2 > eps(matrix) ** (1 / 4) * diagonal(matrix)).all()
+    clear = (_growth(factor, jnp.sqrt(diagonal(matrix))) < eps(matrix) ** (-1 / 6)).all()
     return when(factored & ~clear, lambda: survives_lowering(factored), clear)
+
+
+def _growth(factor: Array, std: Array) -> Array:
+    """The sizes of ``inv(L) (±std)``, with each sign chosen to make them large (LINPACK)."""
+
+    def substitute(sums: Array, part: tuple[Array, Array]) -> tuple[Array, Array]:
+        k, column = part
+        entry = -(sums[k] + jnp.copysign(std[k], sums[k])) / column[k]
+        return sums + entry * column, jnp.abs(entry)
+
+    return jax.lax.scan(substitute, 0 * std, (jnp.arange(len(std)), factor.T))[1]
 
 
 def checked_cholesky(name: str, matrix: Array) -> Array:

@@ -24,13 +24,19 @@ def _average(sums: Array, weights: Array) -> Array:
 
 def weighted_mean(rows: Array, weights: Array) -> Array:
     """The mean along the first axis. It sums offsets from one row, so a constant is exact."""
+    return mean_and_rest(rows, weights)[0]
+
+
+def mean_and_rest(rows: Array, weights: Array) -> tuple[Array, Array]:
+    """The mean, and what rounding it to a float left out."""
     if not len(rows):
-        return rows.sum(0)
+        return rows.sum(0), rows.sum(0)
     anchor = jax.lax.stop_gradient(row_at(rows, jnp.argmax(weights)))
     sums = sum_in_blocks(
         lambda rows, weights, anchor: _weighted_sum(rows - anchor, weights), rows, weights, anchor
     )
-    return anchor + _average(sums, weights)
+    mean = anchor + (offset := _average(sums, weights))
+    return mean, jax.lax.stop_gradient((anchor - mean) + offset)
 
 
 def variance(rows: Array, weights: Array) -> Array:

@@ -53,7 +53,7 @@ class LowRank(Pytree):
 
     @classmethod
     def of(cls, std: Array, rows: Array) -> "LowRank":
-        return cls(std, rows, cholesky(gram(rows.T) + jnp.eye(len(rows), dtype=rows.dtype)))
+        return cls(std, rows, cholesky(rows @ rows.T + jnp.eye(len(rows), dtype=rows.dtype)))
 
     def squared(self, gaps: Array) -> Array:
         white = gaps / self.std

@@ -169,9 +169,10 @@ def lda(
         rank: Classify in only this many of Fisher's directions.
         unbiased: Whether to divide the scatter by N less the number of classes.
 
-    >>> fit = gj.lda([0.0, 2.0, 4.0, 6.0], [0, 0, 1, 1])
-    >>> print(*fit.boundary())
-    [4.] [3.]
+    Examples:
+        >>> fit = gj.lda([0.0, 2.0, 4.0, 6.0], [0, 0, 1, 1])
+        >>> print(*fit.boundary())
+        [4.] [3.]
     """
     check_choice("target", target, shrinking.TARGETS)
     classes, (n, d) = Classes.checked(x, labels, weights, num_classes), x.shape

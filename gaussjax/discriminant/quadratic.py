@@ -161,9 +161,10 @@ def qda(
         structure: ``"full"``, or ``"diagonal"``, which costs O(nd).
         unbiased: Whether to divide each scatter by its count less 1.
 
-    >>> fit = gj.qda([-1.0, 0.0, 1.0, -9.0, 0.0, 9.0], [0, 0, 0, 1, 1, 1])
-    >>> print(fit.predict([0.5, -5.0, 5.0]))
-    [0 1 1]
+    Examples:
+        >>> fit = gj.qda([-1.0, 0.0, 1.0, -9.0, 0.0, 9.0], [0, 0, 0, 1, 1, 1])
+        >>> print(fit.predict([0.5, -5.0, 5.0]))
+        [0 1 1]
     """
     classes = Classes.checked(x, labels, weights, num_classes)
     if prior is None:

@@ -16,8 +16,9 @@ from gaussjax.distributions.gaussian import Gaussian
 def kl_divergence(p: Gaussian, q: Gaussian) -> Array:
     """KL(p ‖ q), in nats. ``q`` must have full rank; if ``p`` does not, it is infinite.
 
-    >>> print(gj.kl_divergence(gj.Gaussian(0.0, 1.0), gj.Gaussian(2.0, 1.0)))
-    2.0
+    Examples:
+        >>> print(gj.kl_divergence(gj.Gaussian(0.0, 1.0), gj.Gaussian(2.0, 1.0)))
+        2.0
     """
     a, b = _matching_factors(p, q)
     require(factors.has_full_rank(b), Fault.SINGULAR)

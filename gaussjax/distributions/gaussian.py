@@ -39,9 +39,10 @@ class Gaussian(Result):
         allow_singular: Whether ``cov`` may be singular. The density is then that on the support,
             and 0 off it.
 
-    >>> belief = gj.Gaussian([0.0, 0.0], [[2.0, 1.0], [1.0, 2.0]])
-    >>> belief.condition(0, 1.0)
-    Gaussian(mean=[0.5], cov=[[1.5]])
+    Examples:
+        >>> belief = gj.Gaussian([0.0, 0.0], [[2.0, 1.0], [1.0, 2.0]])
+        >>> belief.condition(0, 1.0)
+        Gaussian(mean=[0.5], cov=[[1.5]])
     """
 
     mean: Array

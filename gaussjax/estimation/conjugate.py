@@ -68,10 +68,11 @@ class NormalInverseWishart(Scaled):
     The covariance is ``InverseWishart(df, scale)``, and given it the mean is Gaussian about ``loc``
     with that covariance over ``count``.
 
-    >>> x = np.array([[1.0, 2.0], [2.0, 1.0], [4.0, 5.0]])
-    >>> posterior = gj.NormalInverseWishart.weakly_informative(x).update(x)
-    >>> print(posterior.predictive().df)
-    6.0
+    Examples:
+        >>> x = np.array([[1.0, 2.0], [2.0, 1.0], [4.0, 5.0]])
+        >>> posterior = gj.NormalInverseWishart.weakly_informative(x).update(x)
+        >>> print(posterior.predictive().df)
+        6.0
     """
 
     loc: Array

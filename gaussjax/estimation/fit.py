@@ -40,8 +40,9 @@ def fit_gaussian(
         unbiased: Whether to divide the scatter by N - 1, not N.
         allow_singular: Whether a singular covariance is an answer, not an error.
 
-    >>> gj.fit_gaussian([[0.0, 1.0], [2.0, 1.0], [1.0, 4.0]], structure="diagonal")
-    Gaussian(mean=[1, 2], cov=[0.666667, 2])
+    Examples:
+        >>> gj.fit_gaussian([[0.0, 1.0], [2.0, 1.0], [1.0, 4.0]], structure="diagonal")
+        Gaussian(mean=[1, 2], cov=[0.666667, 2])
     """
     check_choice("structure", structure, ("full", "diagonal", "spherical"))
     check_choice("target", target, shrinking.TARGETS)

@@ -108,9 +108,10 @@ def fuse_sensors(
         weights: How many times each reading counts.
         num_sensors: Needed only when ``sensors`` is traced.
 
-    >>> fusion = gj.fuse_sensors([1.1, 1.9, 2.9, 4.1], [0, 0, 1, 1])
-    >>> print(f"{fusion.estimate:.3f} {fusion.mean:.3f}")
-    1.579 2.300
+    Examples:
+        >>> fusion = gj.fuse_sensors([1.1, 1.9, 2.9, 4.1], [0, 0, 1, 1])
+        >>> print(f"{fusion.estimate:.3f} {fusion.mean:.3f}")
+        1.579 2.300
     """
     expect_shape("readings", readings, ("n", 1), because="All the sensors read one number.")
     require((weights > 0).any(), Fault.NO_ROWS)

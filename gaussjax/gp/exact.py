@@ -35,10 +35,11 @@ class GP(Process):
         mean: ``None`` for zero, a constant, or a function or module that maps one point to a
             number. A constant and a module's arrays are parameters.
 
-    >>> gp = gj.GP(gj.kernels.RBF(lengthscale=2.0), noise=0.1)
-    >>> posterior = gp.condition([0.0, 1.0, 3.0], [0.2, 0.9, -0.4])
-    >>> print(f"{posterior.predict([2.0]).mean[0]:.3f}")
-    0.294
+    Examples:
+        >>> gp = gj.GP(gj.kernels.RBF(lengthscale=2.0), noise=0.1)
+        >>> posterior = gp.condition([0.0, 1.0, 3.0], [0.2, 0.9, -0.4])
+        >>> print(f"{posterior.predict([2.0]).mean[0]:.3f}")
+        0.294
     """
 
     kernel: Kernel

@@ -101,10 +101,11 @@ def fit_gp(
             converged after 2,000 raises ``gaussjax.ConvergenceError``.
         progress: Whether to print the evidence to standard error as the fit goes.
 
-    >>> x = jnp.linspace(0, 10, 50)
-    >>> fit = gj.fit_gp(x, jnp.sin(x))
-    >>> print(f"{fit.predict([1.5]).mean[0]:.2f}")
-    1.00
+    Examples:
+        >>> x = jnp.linspace(0, 10, 50)
+        >>> fit = gj.fit_gp(x, jnp.sin(x))
+        >>> print(f"{fit.predict([1.5]).mean[0]:.2f}")
+        1.00
     """
     if starts is not None and starts < 1:
         raise ValueError(f"`starts` must be at least 1, but is {starts}.")

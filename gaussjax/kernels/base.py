@@ -25,13 +25,14 @@ Features = Callable[[Array], Array]
 class Kernel(Model):
     """A covariance function. To write one, declare its parameters and define ``evaluate``.
 
-    >>> class Cauchy(gj.kernels.Kernel):
-    ...     width: float = gj.kernels.positive(1.0)
-    ...
-    ...     def evaluate(self, a, b):
-    ...         return 1 / (1 + jnp.sum((a - b) ** 2) / self.width**2)
-    >>> print(Cauchy(width=2.0)([0.0], [0.0, 2.0]))
-    [[1.  0.5]]
+    Examples:
+        >>> class Cauchy(gj.kernels.Kernel):
+        ...     width: float = gj.kernels.positive(1.0)
+        ...
+        ...     def evaluate(self, a, b):
+        ...         return 1 / (1 + jnp.sum((a - b) ** 2) / self.width**2)
+        >>> print(Cauchy(width=2.0)([0.0], [0.0, 2.0]))
+        [[1.  0.5]]
     """
 
     def evaluate(self, a: Array, b: Array) -> Array:

@@ -39,15 +39,16 @@ def proximal_gradient(
         friction: After k steps the momentum is ``k / (k + friction)``. Nesterov's guarantee needs
             3. On a quadratic loss less is faster, as the restarts do the damping.
 
-    >>> import optax
-    >>> optimizer = gj.proximal_gradient(lambda w, step: gj.soft_threshold(w, step), 0.5)
-    >>> params = jnp.zeros(2)
-    >>> state = optimizer.init(params)
-    >>> for _ in range(30):
-    ...     updates, state = optimizer.update(params - jnp.array([3.0, 0.5]), state, params)
-    ...     params = optax.apply_updates(params, updates)
-    >>> print(state.iterate.round(3))
-    [2. 0.]
+    Examples:
+        >>> import optax
+        >>> optimizer = gj.proximal_gradient(lambda w, step: gj.soft_threshold(w, step), 0.5)
+        >>> params = jnp.zeros(2)
+        >>> state = optimizer.init(params)
+        >>> for _ in range(30):
+        ...     updates, state = optimizer.update(params - jnp.array([3.0, 0.5]), state, params)
+        ...     params = optax.apply_updates(params, updates)
+        >>> print(state.iterate.round(3))
+        [2. 0.]
     """
 
     def init(params: Any) -> ProximalState:

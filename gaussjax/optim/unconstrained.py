@@ -45,11 +45,12 @@ def unconstrain(model: Model, fixed: str | Iterable[str] = ()) -> tuple[dict[str
         fixed: Parameters to leave out: field names such as ``"period"``, or paths such as
             ``"kernel.terms[0].variance"``. The start of a path fixes everything under it.
 
-    >>> free, rebuild = gj.unconstrain(gj.GP(gj.kernels.RBF(), noise=0.1), fixed="variance")
-    >>> list(free)
-    ['kernel.lengthscale', 'noise']
-    >>> rebuild(free).kernel
-    RBF(lengthscale=1, variance=1)
+    Examples:
+        >>> free, rebuild = gj.unconstrain(gj.GP(gj.kernels.RBF(), noise=0.1), fixed="variance")
+        >>> list(free)
+        ['kernel.lengthscale', 'noise']
+        >>> rebuild(free).kernel
+        RBF(lengthscale=1, variance=1)
     """
     leaves, held = _by_path(model), paths_named(model, [fixed] if isinstance(fixed, str) else fixed)
     free, logged = {}, []

@@ -121,9 +121,10 @@ def bayesian_regression(
         max_steps: The most updates for the search. Without it, a plain call that has not
             converged after 2,000 raises ``gaussjax.ConvergenceError``.
 
-    >>> fit = gj.bayesian_regression([0.0, 1.0, 2.0], [0.0, 2.0, 4.0], gj.Gaussian(0.0, 1.0), 2.0)
-    >>> print(fit.posterior.mean.round(3))
-    [1. 1.]
+    Examples:
+        >>> fit = gj.bayesian_regression([0, 1, 2], [0, 2, 4], gj.Gaussian(0, 1), noise=2)
+        >>> print(fit.posterior.mean.round(3))
+        [1. 1.]
     """
     check_rows(x, weights)
     d, digest = x.shape[1], Digest.of(x, y, weights, intercept)

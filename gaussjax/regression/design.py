@@ -10,7 +10,7 @@ from gaussjax.core.arguments import UncheckedRows, check_rows
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.linalg import nonzero, safe_sqrt
 from gaussjax.core.memory import map_in_blocks, sum_in_blocks, sum_over_few
-from gaussjax.core.moments import gram, weighted_mean
+from gaussjax.core.moments import gram, mean_and_rest
 from gaussjax.core.public import public
 from gaussjax.core.pytree import Pytree, static
 from gaussjax.core.result import Fitted
@@ -25,14 +25,18 @@ class Design(Pytree):
     weights: Array
     centre: Array
     level: Array
+    rests: tuple[Any, Any]  # what rounding left of those, which a wide fit would try to explain
     intercept: bool = static()
     mostly_masked: bool = static(default=False)
 
     @classmethod
     def of(cls, x: Array, y: Array, weights: Array, intercept: bool) -> Self:
         if not intercept:
-            return cls(x, y, weights, jnp.zeros(x.shape[1], x.dtype), y[:0].sum(), False)
-        return cls(x, y, weights, weighted_mean(x, weights), weighted_mean(y, weights), True)
+            return cls(
+                x, y, weights, jnp.zeros(x.shape[1], x.dtype), y[:0].sum(), (0.0, 0.0), False
+            )
+        (centre, x_rest), (level, y_rest) = mean_and_rest(x, weights), mean_and_rest(y, weights)
+        return cls(x, y, weights, centre, level, (x_rest, y_rest), True)
 
     @classmethod
     def checked(cls, x: Array, y: Array, weights: Array, intercept: bool) -> Self:
@@ -51,15 +55,18 @@ class Design(Pytree):
     @property
     def target(self) -> Array:
         """``y``, centred and weighted."""
-        return safe_sqrt(self.weights) * self._recentred(self.y - self.level)
+        return safe_sqrt(self.weights) * (self.y - self.level - self.rests[1])
 
-    def rows(self) -> Array:
-        """``x``, centred and weighted. Only wide fits make this copy."""
-        return safe_sqrt(self.weights)[:, None] * self._recentred(self.x - self.centre)
+    def copy(self) -> tuple[Array, Array, Array]:
+        """For wide fits: ``x`` centred and weighted, the diagonal of ``XᵀX``, and ``Xᵀy``."""
+        rows = safe_sqrt(self.weights)[:, None] * (self.x - self.centre - self.rests[0])
 
-    def _recentred(self, centred: Array) -> Array:
-        """Without what rounding a large mean left, which a wide fit would try to explain."""
-        return centred - weighted_mean(centred, self.weights) if self.intercept else centred
+        # A row at a time, because XLA would store all the squares before it summed them.
+        def add(sums: tuple[Array, Array], row: tuple[Array, Array]) -> Any:
+            return (sums[0] + row[0] ** 2, sums[1] + row[0] * row[1]), None
+
+        zero = jnp.zeros_like(self.centre)
+        return rows, *jax.lax.scan(add, (zero, zero), (rows, self.target))[0]
 
     def sum(self, function: Any, *shared: Any, width: int = 0) -> Any:
         """``function(x, y, weights, *shared)`` on centred rows, summed over blocks of them."""

@@ -8,9 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.gram import gram_root, reflected
+from gaussjax.core.gram import gram_root, reflected_columns
 from gaussjax.core.linalg import eps, nonzero
-from gaussjax.core.moments import gram
 from gaussjax.optim.implicit import at_minimum, detached
 from gaussjax.optim.minimise import minimise
 from gaussjax.regression.evidence import Digest, infer
@@ -92,7 +91,7 @@ def _spectrum(rows: Array, b: Array) -> tuple[Array, Array, Array]:
     """The squares of the singular values, of the parts of ``b`` along them, and of the rest."""
     a = rows
     if a.shape[1] > len(a):
-        a = gram_root(gram(a.T), lambda: reflected(rows.T)).upper.T
+        a = gram_root(rows @ rows.T, lambda: reflected_columns(rows)).upper.T
     vectors, values, _ = jnp.linalg.svd(a[:, jnp.argsort(-(a**2).sum(0))], full_matrices=False)
     return values**2, (b @ vectors) ** 2, ((b - vectors @ (b @ vectors)) ** 2).sum()
 

@@ -6,10 +6,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core import moments
 from gaussjax.core.control import motion
-from gaussjax.core.gram import differentiable_factor, gram_root, reflected
-from gaussjax.core.linalg import LOG_2PI, safe_sqrt, solve_factored, solve_lower
+from gaussjax.core.gram import differentiable_factor, gram_root, reflected, reflected_columns
+from gaussjax.core.linalg import LOG_2PI, nonzero, safe_sqrt, solve_factored, solve_lower
 from gaussjax.core.moments import scatter, weighted_mean
 from gaussjax.core.pytree import Pytree, static
 from gaussjax.distributions import factors
@@ -35,18 +34,19 @@ class Digest(Pytree):
 
     @classmethod
     def of(cls, x: Array, y: Array, weights: Array, intercept: bool) -> "Digest":
-        data, kept = jnp.column_stack([x, y]), weights > 0
-        centre = weighted_mean(data, weights) * intercept
-        sums = weights.sum(), kept.sum().astype(x.dtype), jnp.log(jnp.where(kept, weights, 1)).sum()
-        return cls(*_compressed(data, weights, centre), centre, *sums, intercept)
+        centre, level = weighted_mean(x, weights) * intercept, weighted_mean(y, weights) * intercept
+        root, kept = safe_sqrt(weights), weights > 0
+        rows = jnp.column_stack([root[:, None] * (x - centre), root * (y - level)])
+        sums = weights.sum(), kept.sum().astype(x.dtype), jnp.log(nonzero(weights)).sum()
+        return cls(*_compressed(rows), jnp.append(centre, level), *sums, intercept)
 
     def merged(self, other: "Digest") -> "Digest":
         """The digest of both sets of rows."""
         mass, gap = self.mass + other.mass, other.centre - self.centre
         share = other.mass / jnp.where(mass > 0, mass, 1)
-        rows = jnp.vstack([self.rows, other.rows, gap])
-        weights = jnp.ones(len(rows), rows.dtype).at[-1].set(self.mass * share)
-        rows, gram = _compressed(rows, weights, 0)
+        rows, gram = _compressed(
+            jnp.vstack([self.rows, other.rows, safe_sqrt(self.mass * share) * gap])
+        )
         for part in (self, other):
             if gram is not None and part.gram is not None:
                 gram += motion(part.gram)
@@ -62,19 +62,22 @@ def _standardised(rows: Array, mean: Array, factor: Array) -> tuple[Array, Array
     return factors.loadings(factor, rows[:, :-1]), rows[:, -1] - rows @ jnp.append(mean, 0)
 
 
-def _compressed(rows: Array, weights: Array, centre: Array | int) -> tuple[Array, Array | None]:
+def _compressed(rows: Array) -> tuple[Array, Array | None]:
     if rows.shape[1] > max(len(rows), _ALWAYS_SQUARE):
-        return safe_sqrt(weights)[:, None] * (rows - centre), None
-    gram = scatter(rows, weights, centre)
-    return gram_root(gram, lambda: reflected(rows, weights=weights, centre=centre)).upper, gram
+        return rows, None
+    gram = scatter(rows, jnp.ones(len(rows), rows.dtype), 0)
+    return gram_root(gram, lambda: reflected(rows)).upper, gram
 
 
-def _plus_identity(rows: Array, gram: Array | None) -> Array:
-    """The factor of ``I + rowsᵀ rows``. If ``gram`` is given, derivatives come from that."""
-    identity = jnp.eye(rows.shape[1], dtype=rows.dtype)
-    value = moments.gram(rows) + identity
-    root = gram_root(value, lambda: reflected(rows, identity))
-    return differentiable_factor(root.upper, value if gram is None else gram + identity)
+def _plus_identity(rows: Array, gram: Array | None, wide: bool = False) -> Array:
+    """The factor of ``I + rowsᵀ rows``, or if ``wide`` of ``I + rows rowsᵀ``.
+
+    If ``gram`` is given, derivatives come from that.
+    """
+    product, reflect = (rows @ rows.T, reflected_columns) if wide else (rows.T @ rows, reflected)
+    identity = jnp.eye(len(product), dtype=rows.dtype)
+    root = gram_root(product + identity, lambda: reflect(rows, identity))
+    return differentiable_factor(root.upper, (product if gram is None else gram) + identity)
 
 
 class Belief(NamedTuple):
@@ -107,7 +110,7 @@ def infer(digest: Digest, mean: Array, factor: Array, noise: Array, dense: bool 
         lower, misfit = whole[:-1, :-1], whole[-1, -1] ** 2 - 1
         shift = solve_lower(lower, whole[-1, :-1], transpose=True)
     else:
-        lower = _plus_identity(a.T, None)
+        lower = _plus_identity(a, None, wide=True)
         misfit, shift = (solve_lower(lower, b) ** 2).sum(), solve_factored(lower, b) @ a
     volume = (digest.count - digest.intercept) * (LOG_2PI + jnp.log(noise)) - digest.log_weights
     volume += jnp.log(digest.mass) if digest.intercept else 0

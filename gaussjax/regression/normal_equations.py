@@ -6,10 +6,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core import moments
 from gaussjax.core.control import derived_as, motion
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.gram import Root, gram_root, reflected, whitening
+from gaussjax.core.gram import Root, gram_root, reflected, reflected_columns, whitening
 from gaussjax.core.linalg import nonzero, safe_sqrt
 from gaussjax.regression.design import Design, require_in_range
 
@@ -39,7 +38,9 @@ class Tall(NamedTuple):
 
     def solve(self, penalty: Array) -> "Solution":
         root, gram = self.root(penalty)
-        found = whitening(root, gram, nonzero(jnp.sqrt(jnp.diag(gram))), self.offsets)
+        found = whitening(
+            root, gram, nonzero(jnp.sqrt(jnp.diag(gram))), len(self.design.x), self.offsets
+        )
         require(found.doubtful < 0, Fault.NEARLY_DEPENDENT, jnp.maximum(found.doubtful, 0))
         matrix, penalties = found.matrix, penalty * self.scale**2
         df = jnp.rint((found.span**2).sum()) - penalties @ (matrix**2).sum(1)
@@ -84,13 +85,13 @@ class Wide(NamedTuple):
         gram = self.gram + penalty * identity + self.fill * self.idle
 
         def accurately() -> Array:
-            return reflected(self.rows.T, penalty**0.5 * identity, self.fill**0.5 * self.idle)
+            return reflected_columns(self.rows, penalty**0.5 * identity, self.fill**0.5 * self.idle)
 
         return gram_root(gram, accurately), gram
 
     def solve(self, penalty: Array) -> "Solution":
         root, gram = self.root(penalty)
-        found = whitening(root, gram, jnp.sqrt(self.fill))
+        found = whitening(root, gram, jnp.sqrt(self.fill), len(self.scale))
         matrix, target = found.matrix - self.idle @ found.matrix, self.design.target
         alpha, coef = jnp.zeros_like(target), jnp.zeros_like(self.scale)
         for step in range(2):  # The second pass restores what the long columns cancelled.
@@ -117,8 +118,7 @@ class Solution(NamedTuple):
 def equations(design: Design, standardize: bool) -> tuple[Tall | Wide, Array]:
     """The smaller system, and each column's sum of squares."""
     if design.wide:
-        rows = design.rows()
-        squares = (rows**2).sum(0)
+        rows, squares, _ = design.copy()
     else:
         gram, cross = design.moments()
         squares = jnp.diag(gram)
@@ -127,4 +127,4 @@ def equations(design: Design, standardize: bool) -> tuple[Tall | Wide, Array]:
     if not design.wide:
         return Tall(design, scale, gram, cross), squares
     rows = rows / scale if standardize else rows
-    return Wide(design, scale, rows, moments.gram(rows.T)), squares
+    return Wide(design, scale, rows, rows @ rows.T), squares

@@ -197,9 +197,10 @@ def ols(
         intercept: Whether to fit one.
         robust: ``"HC0"`` to ``"HC3"``, for errors that allow each row its own noise.
 
-    >>> fit = gj.ols([0.0, 1.0, 2.0, 3.0], [1.1, 2.9, 5.1, 6.9])
-    >>> print(fit.params.round(2), fit.std_errors.round(2))
-    [1.06 1.96] [0.11 0.06]
+    Examples:
+        >>> fit = gj.ols([0.0, 1.0, 2.0, 3.0], [1.1, 2.9, 5.1, 6.9])
+        >>> print(f"{fit.coef[0]:.2f} ± {fit.std_errors[1]:.2f}")
+        1.96 ± 0.06
     """
     if robust is not None:
         check_choice("robust", robust, tuple(_ROBUST))

@@ -68,8 +68,9 @@ def ridge(
         standardize: Whether the penalty is on the coefficients of columns of variance 1.
             ``coef`` is in the units of ``x`` either way.
 
-    >>> print(gj.ridge([0.0, 1.0, 2.0], [0.0, 2.0, 4.0], penalty=2.0).coef.round(3))
-    [1.]
+    Examples:
+        >>> print(gj.ridge([0.0, 1.0, 2.0], [0.0, 2.0, 4.0], penalty=2.0).coef.round(3))
+        [1.]
     """
     check_penalty("penalty", penalty, ())
     system, squares = equations(Design.checked(x, y, weights, intercept), standardize)
@@ -109,7 +110,9 @@ def ridge_cv(
     check_penalty("penalties", penalties, ("penalties",))
     fixed = jax.lax.stop_gradient((system, penalties))
     errors = derived_as(_errors_one_by_one, _errors(*fixed), system, penalties)
-    fields = _solve(system, squares, penalties[jnp.argmin(errors)])
+    # Rounding must not choose among equal errors, as those of two rows are.
+    least = errors <= errors.min() * (1 + max(16 * eps(x), 1e-8))
+    fields = _solve(system, squares, jnp.where(least, penalties, 0).max())
     return RidgeCVFit(**fields, penalties=penalties, errors=errors)
 
 
@@ -123,10 +126,10 @@ def _errors(system: Tall | Wide, penalties: Array) -> Array:
     """Every penalty is diagonal in the singular vectors, so together they cost a few products."""
     root = system.root(0.0)[0].upper
     if isinstance(system, Tall):
-        found = directions(root / system.scale, system.offsets / system.scale)
+        found = directions(root / system.scale, len(system.design.x), system.offsets / system.scale)
         basis = found.vectors / system.scale[:, None] * (found.values > found.rounding)
     else:
-        found = directions(root)
+        found = directions(root, len(system.scale))
         basis = found.vectors
     return _leave_one_out(system, basis, _gains(found, penalties))
 
@@ -140,7 +143,9 @@ def _errors_one_by_one(errors: Array, system: Tall | Wide, penalties: Array) -> 
 
     def one(penalty: Array) -> Array:
         root, gram = system.root(penalty)
-        basis = whitening(root, gram, nonzero(jnp.sqrt(jnp.diag(gram)))).matrix
+        basis = whitening(
+            root, gram, nonzero(jnp.sqrt(jnp.diag(gram))), max(system.design.x.shape)
+        ).matrix
         return _leave_one_out(system, basis, jnp.ones_like(basis[:, :1]))[0]
 
     return jax.lax.map(jax.checkpoint(one), penalties)

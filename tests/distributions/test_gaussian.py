@@ -202,3 +202,9 @@ def test_axes_and_ellipses(d, mass, rng):
 def test_impossible_gaussians_are_named(call, words):
     with pytest.raises(ValueError, match=words):
         call()
+
+
+def test_a_singular_covariance_with_large_pivots_is_refused():
+    factor = np.eye(34) - np.tri(34, k=-1)
+    with pytest.raises(ValueError, match="not positive definite"):
+        gj.Gaussian(np.zeros(34), factor @ factor.T)

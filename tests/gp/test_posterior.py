@@ -67,7 +67,7 @@ def test_in_float32_clustered_points_keep_their_variances(rng):
 
 def assert_draws_follow(posterior, x):
     keys = jax.random.split(jax.random.key(0), 20_000)
-    draws = jax.vmap(lambda key: posterior.sample_path(key, features=16)(x))(keys)
+    draws = jax.vmap(lambda key: posterior.sample_path(key, features=4)(x))(keys)
     joint = posterior.joint(x)
     assert_close(draws.mean(0), joint.mean, 0, 0.03 * joint.std.max())
     assert_close(np.cov(draws.T), joint.cov, 0.05)

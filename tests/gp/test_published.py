@@ -37,7 +37,13 @@ def fit_without(table, fold):
     return fit.log_evidence + kept.sum() * np.log(table.y[kept].std(ddof=0)), error
 
 
-@pytest.mark.parametrize("name", ["uci_yacht", "uci_energy", "uci_concrete"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "uci_yacht",
+        *(pytest.param(n, marks=pytest.mark.slow) for n in ("uci_energy", "uci_concrete")),
+    ],
+)
 def test_uci_evidence_on_the_first_fold(name, reference):
     published, _ = reference.expected(name, "fold_0_log_marginal_likelihood")
     assert fit_without(reference.table(name), 0)[0] >= published

@@ -111,7 +111,7 @@ def test_dependent_columns_predict_rightly_and_are_named(data, third, loose, dty
 
 def test_columns_that_float32_cannot_tell_apart_are_refused(data):
     x, y = data
-    x[:, 2] = x[:, 1] + 2e-5 * x[:, 2]
+    x[:, 2] = x[:, 1] + 5e-6 * x[:, 2]
     with pytest.raises(ValueError, match=r"Column [12] .* combination .* float64"):
         gj.ols(x.astype("float32"), y.astype("float32"))
 
@@ -165,3 +165,12 @@ def test_vmap_over_targets(data):
     x, y = data
     fits = jax.vmap(gj.ols, (None, 0))(x, np.stack([y, 2 * y]))
     assert_close(fits.t_values, np.stack(2 * [gj.ols(x, y).t_values]))
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_a_full_set_of_dummies_on_many_rows_is_dependent_not_doubtful(rng, dtype):
+    groups = rng.integers(12, size=100_000)
+    y = (groups + rng.normal(size=len(groups))).astype(dtype)
+    fit = gj.ols(np.eye(12, dtype=dtype)[groups], y)
+    assert fit.rank == 12
+    assert_close(fit.predict(np.eye(12)), np.bincount(groups, y) / np.bincount(groups), 1e-5)

@@ -82,3 +82,9 @@ def test_default_penalties_follow_the_units(rng):
 )
 def test_a_wide_fit_is_linear_in_memory(fit):
     assert peak_bytes(fit, (200, 200_000), (200,)) < 1.8e9
+
+
+def test_among_equal_errors_the_largest_penalty_is_chosen(rng):
+    x, y, _ = data(rng, (30, 5))
+    fit = gj.ridge_cv(x, y, weights=np.arange(30) < 2)
+    assert fit.penalty == fit.penalties.max()

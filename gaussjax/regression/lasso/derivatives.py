@@ -47,8 +47,8 @@ def _solve(problem: Problem, support: Array, right: Array) -> Array:
 
     if isinstance(hessian, Stored):
         return undamped(hessian.solver(support))
-    size = largest_set(hessian.columns.shape[1])
+    size = largest_set(len(hessian.rows))
     index = jnp.argsort(~support)[:size]
-    solver = hessian.on(index).stored().solver(support[index])
+    solver = hessian.on(index).solver(support[index])
     within = undamped(lambda right: jnp.zeros_like(right).at[index].set(solver(right[index])))
     return when(support.sum() > size, lambda: undamped(hessian.solver(support)), within)

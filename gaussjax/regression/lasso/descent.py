@@ -10,7 +10,7 @@ from jax import Array
 
 from gaussjax.core.control import choose, when
 from gaussjax.optim.proximal import proximal_gradient, soft_threshold
-from gaussjax.regression.lasso.hessians import Implicit, Stored, largest_curvature
+from gaussjax.regression.lasso.hessians import Implicit, Stored
 from gaussjax.regression.lasso.optimality import Point
 
 _STEPS_BETWEEN_CHECKS = 10
@@ -27,6 +27,7 @@ def descend(
     hessian: Stored | Implicit,
     start: Point,
     thresholds: Array,
+    rate: Array,
     *,
     tol: Array,
     done: Array,
@@ -43,7 +44,9 @@ def descend(
     def finished(point: Point) -> Array:
         return done | point.is_optimal(thresholds, tol, margin=0.75)
 
-    point, steps = _accelerate(hessian, start, thresholds, finished, jnp.minimum(patience, budget))
+    point, steps = _accelerate(
+        hessian, start, thresholds, rate, finished, jnp.minimum(patience, budget)
+    )
     slow = ~finished(point)
     if polish is None:
         return Round(point.coef, steps, slow)
@@ -61,11 +64,15 @@ def descend(
 
 
 def _accelerate(
-    hessian: Stored | Implicit, start: Point, thresholds: Array, finished: Any, budget: Array
+    hessian: Stored | Implicit,
+    start: Point,
+    thresholds: Array,
+    rate: Array,
+    finished: Any,
+    budget: Array,
 ) -> tuple[Point, Array]:
     """Run all lanes together, so that the products are of matrices."""
     rough = hessian.rough()
-    rate = 1 / largest_curvature(rough, start.pull)
 
     def optimizer(thresholds: Array) -> optax.GradientTransformation:
         return proximal_gradient(

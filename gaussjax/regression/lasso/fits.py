@@ -98,9 +98,11 @@ def lasso(
         max_steps: Stop after about this many. Without it, a plain call that does not converge
             raises ``gaussjax.ConvergenceError``.
 
-    >>> x = np.array([[1.0, 1.0], [2.0, 0.0], [3.0, 0.0], [4.0, 1.0]])
-    >>> print(gj.lasso(x, [2.0, 4.0, 6.0, 8.1], penalty=1.3).coef.round(3))
-    [1.9 0. ]
+    Examples:
+        >>> x = np.array([[1.0, 1.0], [2.0, 0.0], [3.0, 0.0], [4.0, 1.0]])
+        >>> slope, other = gj.lasso(x, [2.0, 4.0, 6.0, 8.1], penalty=1.3).coef
+        >>> print(f"{slope:.3f} {other}")
+        1.900 0.0
     """
     check_penalty("penalty", penalty, (), (x.shape[1],))
     problem = _problem(Design.checked(x, y, weights, intercept), l2, standardize)

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from gaussjax.core.linalg import cholesky, eps, solve_factored
-from gaussjax.core.moments import gram, outer_sum
+from gaussjax.core.moments import gram
 
 Solver = Callable[[Array], Array]
 
@@ -31,6 +31,10 @@ class Stored(NamedTuple):
         """A copy that a CPU applies twice as fast, for products of small moves."""
         return Stored(self.matrix.astype(jnp.float32))
 
+    def on(self, index: Array) -> "Stored":
+        """That of some of the columns."""
+        return Stored(self.matrix[index][:, index])
+
     def solver(self, support: Array) -> Solver:
         """Solves the system on ``support``, damped a little so that it may be singular."""
         damping = max(eps(self.matrix) ** 0.8, 4 * math.sqrt(len(support)) * eps(self.matrix))
@@ -41,35 +45,32 @@ class Stored(NamedTuple):
 
 
 class Implicit(NamedTuple):
-    columns: Array  # one a row
-    per_unit: Array  # what each is multiplied by
+    rows: Array
+    per_unit: Array  # what each column is multiplied by
     ridge: Array
 
     def times(self, vectors: Array) -> Array:
         return self.correlate(self.fitted(vectors)) + self.ridge * vectors
 
     def fitted(self, vectors: Array) -> Array:
-        return _product(self.per_unit * vectors, self.columns)
+        return _product(self.per_unit * vectors, self.rows.T)
 
     def correlate(self, residuals: Array) -> Array:
-        return self.per_unit * _product(residuals, self.columns.T)
+        return self.per_unit * _product(residuals, self.rows)
 
     def rough(self) -> "Implicit":
         return self
 
-    def on(self, index: Array) -> "Implicit":
-        """Some of the columns."""
-        return jax.tree.map(lambda part: part[index], self)
-
-    def stored(self) -> Stored:
+    def on(self, index: Array) -> Stored:
+        """That of some of the columns."""
         return Stored(
-            self.per_unit[:, None] * gram(self.columns.T) * self.per_unit + jnp.diag(self.ridge)
+            gram(self.rows[:, index] * self.per_unit[index]) + jnp.diag(self.ridge[index])
         )
 
     def solver(self, support: Array) -> Solver:
         """By the Woodbury identity, which needs more damping."""
         give = jnp.where(support, 1 / jnp.maximum(self.ridge, math.sqrt(eps(self.ridge))), 0)
-        inner = outer_sum(self.columns, give * self.per_unit**2)
+        inner = (self.rows * (give * self.per_unit**2)) @ self.rows.T
         factor = cholesky(inner + jnp.eye(len(inner), dtype=inner.dtype))
 
         def solve(right: Array) -> Array:
@@ -79,14 +80,16 @@ class Implicit(NamedTuple):
         return solve
 
 
-def largest_curvature(hessian: Stored | Implicit, near: Array) -> Array:
-    """The top eigenvalue, by the power method. FISTA survives an estimate that is a quarter low.
+def step_size(hessian: Stored | Implicit, near: Array) -> Array:
+    """1 over the top eigenvalue, by the power method. FISTA survives one that is a third long.
 
     Starting from the current gradients ``near`` keeps XLA from running this for unused loops.
     """
 
+    rough = hessian.rough()
+
     def grow(_: int, vectors: Array) -> Array:
-        return hessian.times(vectors / jnp.maximum(jnp.linalg.norm(vectors), 1))
+        return rough.times(vectors / jnp.maximum(jnp.linalg.norm(vectors), 1))
 
     start = near + jnp.asarray(1 + np.random.default_rng(0).normal(size=near.shape[1]), near.dtype)
-    return jnp.maximum(jnp.linalg.norm(jax.lax.fori_loop(0, 14, grow, start)), 1)
+    return 1 / jnp.maximum(jnp.linalg.norm(jax.lax.fori_loop(0, 14, grow, start)), 1)

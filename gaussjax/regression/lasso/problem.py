@@ -23,7 +23,7 @@ def has_few_columns(design: Design) -> bool:
 
 
 class Problem(NamedTuple):
-    """With few columns this stores their Hessian, and with many it stores the columns."""
+    """With few columns this stores their Hessian, and with many it stores the rows."""
 
     design: Design
     squares: Array  # of each column
@@ -43,8 +43,7 @@ class Problem(NamedTuple):
             gram, cross = moments(design)
             squares = jnp.diag(gram)
         else:
-            columns = design.rows().T
-            squares, cross = (columns**2).sum(1), (columns * design.target).sum(1)
+            rows, squares, cross = design.copy()
         scale = design.scale(squares) if standardize else jnp.ones_like(squares)
         varies = squares > (4 * eps(squares) * design.centre) ** 2 * design.weights.sum()
         per_unit = varies * jax.lax.rsqrt(nonzero(squares + l2 * scale**2))
@@ -54,7 +53,7 @@ class Problem(NamedTuple):
                 per_unit[:, None] * gram * per_unit + jnp.diag(ridge)
             )
         else:
-            hessian = Implicit(columns, per_unit, ridge)
+            hessian = Implicit(rows, per_unit, ridge)
         size = nonzero(safe_sqrt((design.target**2).sum()))
         return cls(design, squares, scale, cross, per_unit, size, ridge, hessian)
 
@@ -76,27 +75,23 @@ class Problem(NamedTuple):
         pull = self.cross * self.per_unit / self.size
         return Point(jnp.zeros_like(pull), pull, jnp.ones_like(self.size))
 
-    def at(self, coef: Array, from_rows: Array | None) -> Point:
-        """The point at ``coef``. The rows give digits that a stored Hessian has lost."""
-        if isinstance(self.hessian, Implicit):
-            return self.given(coef, self.hessian.fitted(coef))
+    def at(self, coef: Array, within: Array | None, from_rows: Array | None) -> Point:
+        """The point at ``coef``, which is 0 outside any columns ``within``.
+
+        The rows give digits that a stored Hessian has lost.
+        """
+        if isinstance(hessian := self.hessian, Implicit):
+            used = slice(None) if within is None else within
+            part = Implicit(hessian.rows[:, used], hessian.per_unit[used], hessian.ridge[used])
+            residuals = self.design.target / self.size - part.fitted(coef[:, used])
+            return self._penalised(coef, hessian.correlate(residuals), (residuals**2).sum(-1))
 
         def accurate() -> Point:
             pull, rss = self.design.correlate(self.in_data_units(coef))
             return self._penalised(coef, pull * self.per_unit / self.size, rss / self.size**2)
 
-        point = self.origin.moved_to(coef, self.hessian)
+        point = self.origin.moved_to(coef, hessian)
         return point if from_rows is None else when(from_rows, accurate, point)
-
-    def given(self, coef: Array, fitted: Array) -> Point:
-        """The same on many columns, when the fitted values are known."""
-        residuals = self.design.target / self.size - fitted
-        return self._penalised(coef, self.columns.correlate(residuals), (residuals**2).sum(-1))
-
-    @property
-    def columns(self) -> Implicit:
-        assert isinstance(self.hessian, Implicit)
-        return self.hessian
 
     def _penalised(self, coef: Array, pull: Array, rss: Array) -> Point:
         return Point(coef, pull - self.ridge * coef, rss + (self.ridge * coef**2).sum(-1))

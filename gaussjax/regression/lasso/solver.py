@@ -1,7 +1,7 @@
 """Solving for many penalties: warm-started blocks of lanes, on working sets of columns."""
 
-import functools
 import math
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from gaussjax.core.control import choose
-from gaussjax.regression.lasso.descent import descend
-from gaussjax.regression.lasso.hessians import Stored
+from gaussjax.regression.lasso.descent import Round, descend
+from gaussjax.regression.lasso.hessians import Stored, step_size
 from gaussjax.regression.lasso.optimality import Point
 from gaussjax.regression.lasso.problem import Problem, largest_set
 
@@ -37,6 +37,13 @@ class _Block(NamedTuple):
     needs_finish: Array
 
 
+class _Stage(NamedTuple):
+    """A size of working set, or ``None`` for all the columns."""
+
+    size: int | None
+    trial: bool = False  # A trial has no exact finish, which would be slow to compile.
+
+
 def solve(problem: Problem, penalties: Array, tol: Array | None, max_steps: Array) -> Solved:
     """Solve for each row of ``penalties``. They should fall, so that each starts near the last."""
     count, few = len(penalties), isinstance(problem.hessian, Stored)
@@ -47,20 +54,20 @@ def solve(problem: Problem, penalties: Array, tol: Array | None, max_steps: Arra
     # In float32, a gradient near its rounding can hide a long way to go along a flat direction.
     careful = tol is None and penalties.dtype == jnp.float32
     tol = jnp.zeros((), penalties.dtype) if tol is None else tol
+    rate = step_size(problem.hessian, problem.origin.pull[None]) if few else None
 
     def run(last: Point, penalties: Array) -> tuple[Point, Solved]:
-        thresholds = problem.thresholds(penalties)
+        task = _Task(problem, problem.thresholds(penalties), tol, max_steps, careful, rate)
         point = jax.tree.map(lambda part: jnp.broadcast_to(part, (lanes, *part.shape)), last)
-        done, zero = point.is_optimal(thresholds, tol), jnp.int32(0)
+        done, zero = point.is_optimal(task.thresholds, tol), jnp.int32(0)
         polish = jnp.full(lanes, _POLISH_ROUNDS * (careful and count == 1), jnp.int32)
         block = _Block(point, done, polish, point.rss + jnp.inf, zero, zero, jnp.array(False))
-        for size in _set_sizes(problem):
+        for stage in _stages(problem, lanes):
             block = jax.lax.while_loop(
-                functools.partial(_goes_on, problem, size, max_steps),
-                functools.partial(_round, problem, size, thresholds, tol, max_steps, careful),
-                block,
+                partial(task.goes_on, stage), partial(task.round, stage), block
             )
-        found = Solved(block.point.coef, block.point.gap(thresholds), block.steps, block.done.all())
+        gaps = block.point.gap(task.thresholds)
+        found = Solved(block.point.coef, gaps, block.steps, block.done.all())
         return jax.tree.map(lambda part: part[-1], block.point), found
 
     _, found = jax.lax.scan(run, problem.origin, padded.reshape(blocks, lanes, -1))
@@ -68,75 +75,83 @@ def solve(problem: Problem, penalties: Array, tol: Array | None, max_steps: Arra
     return Solved(coef, gap, found.steps.sum(dtype=jnp.int32), found.converged.all())
 
 
-def _set_sizes(problem: Problem) -> list[int | None]:
-    """The working sets to try in turn. The last is all the columns, which a ridge term can need."""
-    if isinstance(problem.hessian, Stored):
-        return [None]
-    largest = largest_set(len(problem.design.y))
-    return [8 * (largest // 24)] * (largest > 256) + [largest, None]
-
-
-def _is_trial(problem: Problem, size: int | None) -> bool:
-    """Whether this is the small set. It has no exact finish, which would be slow to compile."""
-    return size is not None and size < largest_set(len(problem.design.y))
+def _stages(problem: Problem, lanes: int) -> list[_Stage]:
+    """What to try in turn. With many columns, only a ridge term or copies can need all of them."""
+    n, d = problem.design.x.shape
+    largest = min(d, largest_set(n))
+    trial = [_Stage(8 * (largest // 24), trial=True)] * (largest > 256 and lanes < 64)
+    return trial + [_Stage(largest)] * (largest < d) + [_Stage(None)]
 
 
 def _in_use(block: _Block) -> Array:
     return ((block.point.coef != 0) & ~block.done[:, None]).any(0)
 
 
-def _goes_on(problem: Problem, size: int | None, max_steps: Array, block: _Block) -> Array:
-    going = ~block.done.all() & (block.steps < max_steps) & (block.rounds < _MAX_ROUNDS)
-    if size is None:
-        return going
-    if _is_trial(problem, size):
-        return going & ~block.needs_finish & (_in_use(block).sum() < 0.7 * size)
-    return going & ((block.point.coef[jnp.argmin(block.done)] != 0).sum() < size - 16)
+class _Task(NamedTuple):
+    """What stays the same while one block is solved."""
 
+    problem: Problem
+    thresholds: Array
+    tol: Array
+    max_steps: Array
+    careful: bool
+    rate: Array | None  # the step size for all the columns, if that was cheap to find
 
-def _round(
-    problem: Problem,
-    size: int | None,
-    thresholds: Array,
-    tol: Array,
-    max_steps: Array,
-    careful: bool,
-    block: _Block,
-) -> _Block:
-    point, done, owed = block.point, block.done, block.polish > 0
-    polish = None if _is_trial(problem, size) else owed
-    run = functools.partial(
-        descend, tol=tol, done=done, polish=polish, budget=max_steps - block.steps
-    )
-    if size is None:
-        coef, steps, slow = run(problem.hessian, point, thresholds)
-        point = problem.at(coef, (slow | owed).any() if careful else None)
-    else:
+    def goes_on(self, stage: _Stage, block: _Block) -> Array:
+        going = ~block.done.all() & (block.steps < self.max_steps) & (block.rounds < _MAX_ROUNDS)
+        if stage.size is None:
+            return going
+        if stage.trial:
+            return going & ~block.needs_finish & (_in_use(block).sum() < 0.6 * stage.size)
+        return going & ((block.point.coef[jnp.argmin(block.done)] != 0).sum() < stage.size - 16)
+
+    def round(self, stage: _Stage, block: _Block) -> _Block:
+        owed = block.polish > 0
+        (coef, steps, slow), index = self._descend(stage, block, None if stage.trial else owed)
+        point = self.problem.at(coef, index, (slow | owed).any() if self.careful else None)
+        point = jax.vmap(choose)(block.done, block.point, point)
+
+        imbalance = point.imbalance(self.thresholds)
+        stuck = (imbalance > block.imbalance / 2) & (imbalance < 32 * point.rounding)
+        optimal = stuck | point.is_optimal(self.thresholds, self.tol)
+        polish = jnp.where(
+            self.careful & (slow | (steps > _EASY_STEPS)), _POLISH_ROUNDS, block.polish
+        )
+        if not stage.trial:
+            moved = jnp.linalg.norm(point.coef - block.point.coef, axis=1) > 32 * point.rounding
+            polish = jnp.where(optimal & owed, moved * (block.polish - 1), polish)
+        done, counts = (
+            block.done | (optimal & (polish == 0)),
+            (block.steps + steps, block.rounds + 1),
+        )
+        return _Block(point, done, polish, imbalance, *counts, slow.any() | optimal.all())
+
+    def _descend(
+        self, stage: _Stage, block: _Block, polish: Array | None
+    ) -> tuple[Round, Array | None]:
+        """One round, and the columns that it was on."""
+        point, done, hessian = block.point, block.done, self.problem.hessian
+        run = partial(
+            descend, tol=self.tol, done=done, polish=polish, budget=self.max_steps - block.steps
+        )
+        if stage.size is None:
+            rate = step_size(hessian, point.pull) if self.rate is None else self.rate
+            return run(hessian, point, self.thresholds, rate), None
         # If the lanes' supports do not fit together, all go back to the first one's.
-        reset = ~done & (_in_use(block).sum() >= size - 16)
+        reset = ~done & (_in_use(block).sum() >= stage.size - 16)
         leader = jax.tree.map(lambda part: part[jnp.argmin(done)], point)
         point = jax.vmap(choose, (0, None, 0))(reset, leader, point)
         # Far below where it starts, a lane would fill the set with columns that it must drop again.
-        overshoot = point.overshoot(jnp.where(thresholds > 0, thresholds, jnp.inf))
-        eased = thresholds * jnp.maximum(overshoot / _REACH, 1)[:, None]
-        index = _working_set(block._replace(point=point), eased, size)
-        columns = problem.columns.on(index)
-        within = Point(point.coef[:, index], point.pull[:, index], point.rss)
-        coef, steps, slow = run(columns.stored(), within, eased[:, index])
-        whole = jnp.zeros_like(point.coef).at[:, index].set(coef, unique_indices=True)
-        point = problem.given(whole, columns.fitted(coef))
-
-    point = jax.vmap(choose)(done, block.point, point)
-    imbalance = point.imbalance(thresholds)
-    stuck = (imbalance > block.imbalance / 2) & (imbalance < 32 * point.rounding)
-    optimal = stuck | point.is_optimal(thresholds, tol)
-    left = jnp.where(careful & (slow | (steps > _EASY_STEPS)), _POLISH_ROUNDS, block.polish)
-    if polish is not None:
-        moved = jnp.linalg.norm(point.coef - block.point.coef, axis=1) > 32 * point.rounding
-        left = jnp.where(optimal & owed, moved * (block.polish - 1), left)
-    counts = block.steps + steps, block.rounds + 1
-    done |= optimal & (left == 0)
-    return _Block(point, done, left, imbalance, *counts, slow.any() | optimal.all())
+        overshoot = point.overshoot(jnp.where(self.thresholds > 0, self.thresholds, jnp.inf))
+        eased = self.thresholds * jnp.maximum(overshoot / _REACH, 1)[:, None]
+        index = _working_set(block._replace(point=point), eased, stage.size)
+        part, within = (
+            hessian.on(index),
+            Point(point.coef[:, index], point.pull[:, index], point.rss),
+        )
+        found = run(part, within, eased[:, index], step_size(part, within.pull))
+        whole = jnp.zeros_like(point.coef).at[:, index].set(found.coef, unique_indices=True)
+        return found._replace(coef=whole), index
 
 
 def _working_set(block: _Block, thresholds: Array, size: int) -> Array:
