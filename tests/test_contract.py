@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from contract_table import ROWS, TABLE
+from contract import ROWS
+from contract_table import TABLE
 from jax.flatten_util import ravel_pytree
 from oracles import assert_close
 

@@ -41,12 +41,15 @@ def _filters(order: int) -> np.ndarray:
 def _analyse(signal: Array, order: int) -> Array:
     if not len(signal) or len(signal) & (len(signal) - 1):
         raise ValueError(f"The signal has {len(signal)} values, but needs a power of 2.")
-    filters, levels = jnp.asarray(_filters(order), signal.dtype), []
+    levels = []
     while len(signal) > 1:
-        wrapped = jnp.pad(signal, order - 1, mode="wrap").reshape(-1, 2)
         half = len(signal) // 2
-        taps = jnp.hstack([wrapped[k : k + half] for k in range(order)])
-        signal, detail = filters @ taps.T
+        pairs = jnp.pad(signal, order - 1, mode="wrap").reshape(-1, 2).T
+        taps = [pairs[k % 2, k // 2 : k // 2 + half] for k in range(2 * order)]
+        signal, detail = (
+            functools.reduce(jnp.add, map(jnp.multiply, row.tolist(), taps))
+            for row in _filters(order)
+        )
         levels.append(detail)
     return jnp.concatenate([signal, *reversed(levels)])
 

@@ -33,9 +33,13 @@ def when(condition: Array, compute: Callable[[], T], otherwise: T) -> T:
     )
 
 
-def motion(value: T) -> T:
-    """Zero, with the derivatives of ``value``."""
-    return jax.tree.map(lambda leaf: leaf - jax.lax.stop_gradient(leaf), value)
+@jax.custom_jvp
+def motion(value: Array) -> Array:
+    """Zero, with the derivatives of ``value``, which itself need never be computed."""
+    return jnp.zeros_like(value)
+
+
+motion.defjvp(lambda primals, tangents: (motion(*primals), tangents[0]))
 
 
 def derived_as(formula: Callable[..., T], value: T, *inputs: Any) -> T:

@@ -57,13 +57,15 @@ def cholesky(matrix: Array) -> Array:
     return jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
 
 
-def is_definite(matrix: Array, factor: Array) -> Array:
+def is_definite(matrix: Array, factor: Array, estimated: bool = False) -> Array:
     """Whether every eigenvalue of the correlations is more than rounding.
 
     The factor's pivots do not settle it: rounding can leave a singular matrix with fair ones.
+    A matrix ``estimated`` from rows has its own rounding, so the bar is set where that is 2% or so.
     """
     matrix, factor = jax.lax.stop_gradient((matrix, factor))
-    margin = 4 * math.sqrt(len(matrix)) * eps(matrix) * jnp.eye(len(matrix), dtype=matrix.dtype)
+    least = (32 if estimated else 4) * math.sqrt(len(matrix)) * eps(matrix)
+    margin = least * jnp.eye(len(matrix), dtype=matrix.dtype)
 
     # Waiting on the first factorisation keeps XLA from running the two at once, which deadlocks
     # the batched LAPACK calls of jaxlib 0.10.

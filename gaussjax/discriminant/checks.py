@@ -31,7 +31,7 @@ def _factor(cov: Array) -> tuple[Array, Array]:
     if cov.ndim == 1:
         return jnp.sqrt(cov), (cov > 0).all()
     factor = cholesky(cov)
-    return factor, is_definite(cov, factor)
+    return factor, is_definite(cov, factor, estimated=True)
 
 
 def require_spread(variances: Array, live: Array) -> None:

@@ -177,9 +177,9 @@ def lda(
     check_choice("target", target, shrinking.TARGETS)
     classes, (n, d) = Classes.checked(x, labels, weights, num_classes), x.shape
     divisor = pooled_divisor(classes, unbiased)
-    shrinkage = shrinking.intensity(shrinkage, classes.residuals(), weights, target)
-    if d <= max(n, 64):
-        scatter = classes.pooled_scatter()
+    scatter = classes.pooled_scatter() if d <= max(n, 64) else None
+    shrinkage = shrinking.intensity(shrinkage, classes.residuals(), weights, target, scatter)
+    if scatter is not None:
         live = checks.live_columns(classes, jnp.diag(scatter))
         pooled = shrinking.shrink(scatter / divisor, shrinkage, target)
         cov: Any = Factored(checks.pooled_factor(classes, pooled, live))

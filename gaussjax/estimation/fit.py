@@ -48,14 +48,15 @@ def fit_gaussian(
     check_choice("target", target, shrinking.TARGETS)
     if prior is not None and unbiased:
         raise ValueError("`unbiased` is for maximum likelihood, and cannot go with a `prior`.")
-    shrinkage = shrinking.intensity(shrinkage, x, weights, target)
+    n, mean = weights.sum(), weighted_mean(x, weights)
+    sums = scatter(x, weights, mean) if structure == "full" else None
+    shrinkage = shrinking.intensity(shrinkage, x, weights, target, sums)
 
     rows = (weights > 0).sum()
     if prior is None:
-        n, mean = weights.sum(), weighted_mean(x, weights)
         require(rows > 0, Fault.NO_ROWS)
         require(n > unbiased, Fault.TOO_FEW_ROWS, 2)
-        cov = scatter(x, weights, mean) / n if structure == "full" else variance(x, weights)
+        cov = variance(x, weights) if sums is None else sums / n
         cov *= n / (n - 1) if unbiased else 1
     elif structure == "full":
         posterior = prior._update(x, weights)
@@ -82,5 +83,5 @@ def factor_of_estimate(cov: Array) -> Array:
     if cov.ndim == 1:
         return jnp.sqrt(cov)
     factor = cholesky(cov)
-    require(is_definite(cov, factor), Fault.DEPENDENT_COLUMNS)
+    require(is_definite(cov, factor, estimated=True), Fault.DEPENDENT_COLUMNS)
     return factor

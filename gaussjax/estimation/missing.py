@@ -75,7 +75,9 @@ def fit_gaussian_em(
     params = at_minimum(loss, found.params)
 
     mean, factor = _unpack(params, d)
-    require(is_definite(factors.covariance(factor), factor), Fault.DEPENDENT_COLUMNS)
+    require(
+        is_definite(factors.covariance(factor), factor, estimated=True), Fault.DEPENDENT_COLUMNS
+    )
     gaussian = Gaussian._from_factor(centre + scale * mean, scale[:, None] * factor)
     log_likelihood = -weights.sum() * loss(params) - weights @ (seen @ jnp.log(scale))
     return EMFit(gaussian, log_likelihood, found.converged, found.steps)

@@ -2,10 +2,13 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
 from gaussjax.core.arguments import NumberOrName, Rows, Weights, check_choice, check_share
+from gaussjax.core.linalg import nonzero
+from gaussjax.core.memory import sum_in_blocks
 from gaussjax.core.moments import scatter, variance, weighted_mean
 from gaussjax.core.public import public
 
@@ -34,33 +37,45 @@ def shrinkage_intensity(
     return intensity(shrinkage, x, weights, target)
 
 
-def intensity(shrinkage: Array | str, x: Array, weights: Array, target: str) -> Array:
-    """A user's ``shrinkage``: checked if it is a number, and chosen on the rows if it is a rule."""
+def intensity(
+    shrinkage: Array | str, x: Array, weights: Array, target: str, sums: Array | None = None
+) -> Array:
+    """A user's ``shrinkage``: checked if it is a number, and chosen on the rows if it is a rule.
+
+    ``sums`` is their scatter, if that is at hand.
+    """
     if isinstance(shrinkage, str):
         check_choice("shrinkage", shrinkage, _RULES)
-        return _chosen(shrinkage, x, weights, target)
+        return _chosen(shrinkage, x, weights, target, sums)
     check_share("shrinkage", shrinkage)
     return shrinkage
 
 
-def _chosen(rule: str, x: Array, weights: Array, target: str) -> Array:
+def _fourth_powers(x: Array, weights: Array, mean: Array, unit: Array) -> Array:
+    return weights @ (((x - mean) * unit) ** 2).sum(1) ** 2
+
+
+def _chosen(rule: str, x: Array, weights: Array, target: str, sums: Array | None) -> Array:
     """The intensity of Ledoit and Wolf (2004), or the oracle approximation of Chen et al. (2010).
 
     For the diagonal target it is found on standardised columns, so units do not matter.
     """
-    n, variances = weights.sum(), variance(x, weights)
+    n, mean = weights.sum(), weighted_mean(x, weights)
+    if sums is None and len(x) >= len(mean):
+        sums = scatter(x, weights, mean)
+    variances = variance(x, weights) if sums is None else jnp.diag(sums) / n
     d = ((variances > 0) | (target == "identity")).sum().astype(x.dtype)
     # Either way the mean variance becomes 1, which keeps fourth powers in range.
-    unit = variances if target == "diagonal" else variances.mean()
-    z = (x - weighted_mean(x, weights)) / jnp.sqrt(jnp.where(unit > 0, unit, 1))
-    if len(z) < len(variances):
+    unit = jax.lax.rsqrt(nonzero(shrink(variances, 1, target)))
+    if sums is None:
+        z = (x - mean) * unit
         energy = weights @ (z @ z.T / n) ** 2 @ weights
     else:
-        energy = ((scatter(z, weights, 0) / n) ** 2).sum()
+        energy = ((unit[:, None] * sums * unit / n) ** 2).sum()
     distance = energy - d  # the squared distance of z's covariance from the identity
     if rule == "oas":
         error = (energy + d**2) / (n + 1)
     else:
-        error = (weights @ (z**2).sum(1) ** 2 / n - energy) / n
+        error = (sum_in_blocks(_fourth_powers, x, weights, mean, unit) / n - energy) / n
     partial = error < distance
     return jnp.where(partial, jnp.maximum(error, 0) / jnp.where(partial, distance, 1), 1)

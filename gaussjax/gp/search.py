@@ -57,6 +57,7 @@ class Search:
                 optimizer=self.optimizer,
                 tolerance=self.tolerance,
                 ceiling=jnp.inf if surveyed is None else best.value,
+                known=best,
                 report=(lambda found: self._report(number, found)) if self.progress else None,
             )
             return choose(found.value < best.value, found, best), None

@@ -1,7 +1,7 @@
 """Distances and Matérn functions, with derivatives that are fast and right at distance 0."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import jax
@@ -17,16 +17,20 @@ _COLUMNS_AT_ONCE = 16
 
 def sum_over_columns(term: Callable[..., Array], *arrays: Array) -> Array:
     """Sum ``term`` over the first axis, written out so that a matrix is one fused loop."""
+    return _sum_over_groups(lambda *group: map(term, *group), *arrays)
 
+
+def _sum_over_groups(terms: Callable[..., Iterable[Array]], *arrays: Array) -> Array:
     def add(total: Array, group: Any) -> tuple[Array, None]:
-        return sum((term(*(a[k] for a in group)) for k in range(len(group[0]))), total), None
+        return sum(terms(*group), total) if len(group[0]) else total, None
 
     zero = jnp.zeros(jnp.broadcast_shapes(*(a.shape[1:] for a in arrays)), arrays[0].dtype)
     loops, rest = divmod(len(arrays[0]), _COLUMNS_AT_ONCE)
     if loops < 2:
         return add(zero, arrays)[0]
     groups = [a[rest:].reshape(loops, _COLUMNS_AT_ONCE, *a.shape[1:]) for a in arrays]
-    return jax.lax.scan(add, add(zero, [a[:rest] for a in arrays])[0], groups)[0]
+    first = add(zero, [a[:rest] for a in arrays])[0]
+    return jax.lax.scan(jax.checkpoint(add, prevent_cse=False), first, groups)[0]
 
 
 @jax.custom_jvp
@@ -49,12 +53,12 @@ def _squared_distance_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     if not isinstance(b_dot, SymbolicZero):
         parts.append((gap * (-rates * b_dot)).sum(0))
     if not isinstance(rate_dot, SymbolicZero):
-        growth = rate_dot / rate
-        if len(rate) < 2 * _COLUMNS_AT_ONCE:
-            terms = zip(fan_out(growth, value), a, b, rate, strict=True)
-            parts += [growth * ((a - b) * rate) ** 2 for growth, a, b, rate in terms]
-        else:
-            parts.append(jnp.tensordot(growth, gap**2, 1, precision="highest"))
+
+        def terms(growth: Array, *columns: Array) -> Iterable[Array]:
+            each = zip(fan_out(growth, value), *columns, strict=True)
+            return (growth * ((a - b) * rate) ** 2 for growth, a, b, rate in each)
+
+        parts.append(_sum_over_groups(terms, rate_dot / rate, a, b, rate))
     return value, 2 * functools.reduce(jnp.add, parts)
 
 

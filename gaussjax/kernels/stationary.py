@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.control import motion
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.model import positive
 from gaussjax.core.moments import spread
@@ -47,8 +48,12 @@ class Stationary(Kernel):
         raise NotImplementedError(f"{type(self).__name__} must define profile(self, squared).")
 
     def evaluate(self, a: Array, b: Array) -> Array:
-        rate = jnp.broadcast_to(1 / self.lengthscale, len(a))
-        return self.variance * self.profile(squared_distance(a, b, rate))
+        lengthscale, stretch = self.lengthscale, 1
+        if not jnp.ndim(lengthscale):  # Its derivative then needs no pass over the columns.
+            lengthscale = jax.lax.stop_gradient(lengthscale)
+            stretch = (1 + motion(jnp.asarray(self.lengthscale)) / lengthscale) ** -2
+        rate = jnp.broadcast_to(1 / lengthscale, len(a))
+        return self.variance * self.profile(stretch * squared_distance(a, b, rate))
 
     def _matrix(self, a: Array, b: Array) -> Array:
         if type(self).evaluate is not Stationary.evaluate:

@@ -12,6 +12,8 @@ from gaussjax.core.arrays import cast
 from gaussjax.core.linalg import eps
 from gaussjax.optim.lbfgs import lbfgs
 
+_SAME_BASIN = 0.2
+
 
 class Minimum(NamedTuple):
     """The best iterate of a run. ``value`` is infinite if the loss never was finite."""
@@ -35,6 +37,7 @@ def minimise(
     optimizer: optax.GradientTransformation | None = None,
     tolerance: float = 1e-9,
     ceiling: Any = jnp.inf,
+    known: Minimum | None = None,
     report: Callable[[Minimum], None] | None = None,
 ) -> Minimum:
     """Minimise a loss of order 1, such as a mean over rows, in parameters of order 1.
@@ -46,6 +49,7 @@ def minimise(
         optimizer: By default, L-BFGS.
         tolerance: A gain in the loss that is not worth another step.
         ceiling: Give up at once unless the loss at ``start`` is below this.
+        known: A minimum that an earlier run found. Give up on coming close to it, if no better.
         report: Called, while tracing, with the best iterate after each evaluation.
     """
     tolerance = max(tolerance, 8 * eps(start))
@@ -75,6 +79,9 @@ def minimise(
             report(best)
         params = optax.apply_updates(params, updates)
         promising = (best.value < ceiling) & jnp.isfinite(params).all()
+        if known is not None:
+            apart = jnp.abs(best.params - known.params).max(initial=0) > _SAME_BASIN
+            promising &= apart | (best.value < known.value) | ~known.converged
         going = promising & ~best.converged & (best.steps < max_steps)
         return params, cast(state, start.dtype), best, going
 

@@ -1,5 +1,6 @@
 """What every estimator does on the way into the core and out of it."""
 
+import math
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +13,9 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 import gaussjax as gj
 
+# The core refuses NaN itself, in a pass that it makes anyway.
+AS_FLOATS: dict[str, Any] = {"dtype": np.float64, "ensure_all_finite": False}
+
 
 def padded_length(n: int) -> int:
     """A power of 2 for few rows, and at most an eighth more for many."""
@@ -20,9 +24,14 @@ def padded_length(n: int) -> int:
     return -(-n // step) * step
 
 
-def pad(rows: Any, mode: Any = "edge") -> np.ndarray:
-    extra = [(0, padded_length(len(rows)) - len(rows))] + [(0, 0)] * (rows.ndim - 1)
-    return np.pad(rows, extra, mode)
+def pad(rows: np.ndarray, fill: Any = None) -> np.ndarray:
+    """A longer copy, by default ending in the last row. It is aligned, so JAX takes it as it is."""
+    shape = (padded_length(len(rows)), *rows.shape[1:])
+    space = np.empty(math.prod(shape) + 8)
+    start = -space.ctypes.data % 64 // 8
+    padded = space[start : start + math.prod(shape)].reshape(shape)
+    padded[: len(rows)], padded[len(rows) :] = rows, rows[-1] if fill is None else fill
+    return padded
 
 
 def in_float64(function: Callable[..., Any], *args: Any) -> Any:
@@ -43,9 +52,9 @@ class Estimator(BaseEstimator):
         raise NotImplementedError
 
     def _train(self, x: np.ndarray, y: np.ndarray | None, sample_weight: Any = None) -> Any:
-        weights = pad(_weights(sample_weight, len(x)), "constant")
+        weights = pad(_weights(sample_weight, len(x)), 0)
         self.model_ = model = in_float64(self._fit, pad(x), y if y is None else pad(y), weights)
-        if model.status.any():  # Several targets are a batch, which cannot raise by itself.
+        if model._status.any():  # Several targets are a batch, which cannot raise by itself.
             raise ValueError(gj.explain(model.status))
         if hasattr(model, "steps"):
             self.n_iter_ = max(int(np.max(model.steps)), 1)
@@ -57,7 +66,7 @@ class Estimator(BaseEstimator):
 
     def _rows(self, x: Any) -> np.ndarray:
         check_is_fitted(self)
-        return validate_data(self, x, reset=False, dtype=np.float64)
+        return validate_data(self, x, reset=False, **AS_FLOATS)
 
     def _ask(self, question: Callable[[Any, np.ndarray], Any], x: Any) -> Any:
         """``question(model, x)``, whose answers have one entry for each row."""
@@ -67,7 +76,7 @@ class Estimator(BaseEstimator):
 
 def _weights(sample_weight: Any, n: int) -> np.ndarray:
     if sample_weight is None or np.isscalar(sample_weight):
-        sample_weight = np.full(n, 1 if sample_weight is None else sample_weight)
+        return np.full(n, 1 if sample_weight is None else sample_weight)
     weights = check_array(
         sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
     )

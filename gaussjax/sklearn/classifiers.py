@@ -2,6 +2,7 @@
 
 from typing import Any, Self
 
+import jax
 import numpy as np
 import scipy.linalg
 from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -9,7 +10,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 import gaussjax as gj
-from gaussjax.sklearn.base import Estimator
+from gaussjax.sklearn.base import AS_FLOATS, Estimator
 
 
 class _Classifier(ClassifierMixin, Estimator):
@@ -36,7 +37,7 @@ class _Classifier(ClassifierMixin, Estimator):
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
     def _train_on_labels(self, x: Any, y: Any, sample_weight: Any) -> Self:
-        x, y = validate_data(self, x, y, dtype=np.float64, ensure_min_samples=2)
+        x, y = validate_data(self, x, y, **AS_FLOATS, ensure_min_samples=2)
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)
         return self._train(x, labels, sample_weight)
@@ -59,8 +60,16 @@ class _Weighted(_Classifier):
 
 def _line(model: Any) -> dict[str, Any]:
     """scikit-learn keeps one row for two classes."""
-    parts = {"coef_": np.asarray(model.coef), "intercept_": np.asarray(model.intercept)}
-    return {name: np.diff(part, axis=0) if len(part) == 2 else part for name, part in parts.items()}
+    parts = {"coef_": model.coef, "intercept_": model.intercept}
+    return {name: part[1:] - part[:1] if len(part) == 2 else part for name, part in parts.items()}
+
+
+@jax.jit
+def _directions(model: Any) -> dict[str, Any]:
+    return _line(model) | {
+        "scalings_": model.scalings,
+        "explained_variance_ratio_": model.explained_ratio,
+    }
 
 
 def _without_copies(x: np.ndarray) -> np.ndarray:
@@ -110,13 +119,9 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
     def _attributes(self, model: Any) -> dict[str, Any]:
         if not 0 <= (count := self.n_components or model.rank) <= model.rank:
             raise ValueError(f"`n_components` is {count}, but there are {model.rank} directions.")
-        ratios = np.asarray(model.explained_ratio)[:count]
-        found = {
-            "scalings_": model.scalings,
-            "explained_variance_ratio_": ratios,
-            "_n_features_out": count,
-        }
-        return super()._attributes(model) | _line(model) | found
+        found = jax.device_get(_directions(model)) | {"_n_features_out": count}
+        found["explained_variance_ratio_"] = found["explained_variance_ratio_"][:count]
+        return super()._attributes(model) | found
 
 
 class QuadraticDiscriminantAnalysis(_Discriminant):

@@ -7,7 +7,7 @@ import sklearn.covariance
 from sklearn.utils.validation import validate_data
 
 import gaussjax as gj
-from gaussjax.sklearn.base import Estimator
+from gaussjax.sklearn.base import AS_FLOATS, Estimator
 
 
 class EmpiricalCovariance(Estimator, sklearn.covariance.EmpiricalCovariance):
@@ -21,7 +21,7 @@ class EmpiricalCovariance(Estimator, sklearn.covariance.EmpiricalCovariance):
 
     def fit(self, X: Any, y: None = None) -> Self:
         """Fit to the rows ``X``."""
-        x = validate_data(self, X, dtype=np.float64)
+        x = validate_data(self, X, **AS_FLOATS)
         # With its mirror image, at half weight, a sample has mean 0 and the same moments about it.
         return (
             self._train(np.vstack([x, -x]), None, 0.5)
@@ -30,8 +30,11 @@ class EmpiricalCovariance(Estimator, sklearn.covariance.EmpiricalCovariance):
         )
 
     def _fit(self, x: np.ndarray, y: None, weights: np.ndarray) -> Any:
-        share = gj.shrinkage_intensity(x, self._shrinkage, weights=weights, target="identity")
-        self.shrinkage_ = float(share)
+        share = self._shrinkage
+        if isinstance(share, str):
+            share = self.shrinkage_ = float(
+                gj.shrinkage_intensity(x, share, weights=weights, target="identity")
+            )
         return gj.fit_gaussian(
             x, weights=weights, shrinkage=share, target="identity", allow_singular=True
         )

@@ -9,7 +9,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 
 import gaussjax as gj
-from gaussjax.sklearn.base import Estimator, in_float64
+from gaussjax.sklearn.base import AS_FLOATS, Estimator, in_float64
 
 
 class GaussianProcessRegressor(RegressorMixin, Estimator):
@@ -40,7 +40,7 @@ class GaussianProcessRegressor(RegressorMixin, Estimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit to the rows ``X`` and the targets ``y``."""
-        x, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
+        x, y = validate_data(self, X, y, **AS_FLOATS, y_numeric=True)
         self._train(x, y.astype(float))
         self.kernel_ = self.model_.gp.kernel
         return self

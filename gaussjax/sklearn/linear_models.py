@@ -9,7 +9,7 @@ from sklearn.model_selection import check_cv
 from sklearn.utils.validation import validate_data
 
 import gaussjax as gj
-from gaussjax.sklearn.base import Estimator
+from gaussjax.sklearn.base import AS_FLOATS, Estimator
 
 
 class _Linear(RegressorMixin, Estimator):
@@ -17,7 +17,7 @@ class _Linear(RegressorMixin, Estimator):
         """Fit to the rows ``X`` and the targets ``y``."""
         several = isinstance(self, MultiOutputMixin)
         x, y = validate_data(
-            self, X, y, dtype=np.float64, y_numeric=True, multi_output=several, ensure_min_samples=2
+            self, X, y, **AS_FLOATS, y_numeric=True, multi_output=several, ensure_min_samples=2
         )
         return self._train(x, y.astype(float), sample_weight)
 

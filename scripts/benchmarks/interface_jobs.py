@@ -108,27 +108,29 @@ def gradient_jobs():
 
 
 def kernel_job(n, d, dtype):
-    """A sum of kernels, one of them a product."""
+    """A kernel with a lengthscale a column, plus a product of two with one each."""
     x, y, _ = data(n, d, dtype)
 
     def ours(logs):
-        a, b, c, noise = jnp.exp(logs)
-        kernel = gj.kernels.RBF(a) + gj.kernels.Matern32(b) * gj.kernels.RationalQuadratic(c)
+        b, c, noise, *a = jnp.exp(logs)
+        kernel = gj.kernels.RBF(jnp.stack(a)) + gj.kernels.Matern32(
+            b
+        ) * gj.kernels.RationalQuadratic(c)
         return gj.GP(kernel, noise).log_evidence(x, y)
 
     def tinygp():
-        from tinygp import GaussianProcess, kernels
+        from tinygp import GaussianProcess, kernels, transforms
 
         def theirs(logs):
-            (a, b, c, noise), l2 = jnp.exp(logs), kernels.distance.L2Distance()
+            (b, c, noise, *a), l2 = jnp.exp(logs), kernels.distance.L2Distance()
             product = kernels.Matern32(b, l2) * kernels.RationalQuadratic(c, l2, alpha=1.0)
-            return GaussianProcess(kernels.ExpSquared(a) + product, x, diag=noise).log_probability(
-                y
-            )
+            return GaussianProcess(
+                transforms.Linear(1 / jnp.stack(a), kernels.ExpSquared()) + product, x, diag=noise
+            ).log_probability(y)
 
         return compiled("tinygp", jax.value_and_grad(theirs), logs)
 
-    logs = np.log(np.array([d**0.5, d, 2 * d, 0.2], dtype))
+    logs = np.log(np.array([d, 2 * d, 0.2, *[d**0.5] * d], dtype))
     ours = functools.partial(compiled, OURS, jax.value_and_grad(ours), logs)
     return Job(f"grad: GP with three kernels, {n:,} x {d}, {dtype}", 2, [ours, tinygp], 1e-2)
 

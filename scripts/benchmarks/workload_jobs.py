@@ -11,12 +11,14 @@ from harness import OURS, Contender, Job, compiled
 import gaussjax as gj
 
 
-def sklearn_fit(x, y, start):
+def sklearn_fit(x, y, start, restarts=0):
     """The evidence that scikit-learn reaches from ``start``, and where it ends."""
     from sklearn.gaussian_process import GaussianProcessRegressor
 
     with warnings.catch_warnings(action="ignore"):
-        model = GaussianProcessRegressor(start, alpha=0).fit(x, y)
+        model = GaussianProcessRegressor(
+            start, alpha=0, n_restarts_optimizer=restarts, random_state=0
+        ).fit(x, y)
     return model.log_marginal_likelihood_value_, model.kernel_
 
 
@@ -60,7 +62,7 @@ def refit_job(steps=100, first=5):
     return Job(f"GP search, {steps} refits", 2, [ours, sklearn], rtol=1e-3, maximise=True)
 
 
-def ragged_job(label, count=1000, **options):
+def ragged_job(label, restarts=0, count=1000, **options):
     """The answer is the mean evidence."""
     rng = np.random.default_rng(0)
     x, lengths = rng.uniform(0, 10, (count, 100, 1)), rng.integers(20, 101, count)
@@ -77,7 +79,9 @@ def ragged_job(label, count=1000, **options):
     def sklearn():
         def run():
             series = zip(x, y, lengths, strict=True)
-            return np.mean([sklearn_fit(a[:n], b[:n], starts(1)[1])[0] for a, b, n in series])
+            return np.mean(
+                [sklearn_fit(a[:n], b[:n], starts(1)[1], restarts)[0] for a, b, n in series]
+            )
 
         return Contender("scikit-learn", run)
 
@@ -114,5 +118,6 @@ def sparse_job(n, m=256):
 def jobs(gpu):
     yield refit_job()
     yield ragged_job("one start", starts=1)
-    yield ragged_job("default starts")
+    yield ragged_job("our four starts against one")
+    yield ragged_job("four starts each", restarts=3)
     yield from map(sparse_job, (50_000, 1_000_000))
