@@ -14,11 +14,9 @@ from gaussjax import basis, kernels, storage
 
 FOLDER = Path(__file__).with_name("saved")
 X = np.cos(np.arange(24.0).reshape(12, 2) ** 2)
-Y, LABELS, WIDE = (
-    X @ [1, 2] + np.sin(np.arange(12)) / 3,
-    np.arange(12) % 2,
-    np.cos(X @ np.arange(600.0).reshape(2, -1)),
-)
+Y = X @ [1, 2] + np.sin(np.arange(12)) / 3
+LABELS = np.arange(12) % 2
+WIDE = np.cos(X @ np.arange(600.0).reshape(2, -1))
 COV = [[2, 1], [1, 3]]
 
 

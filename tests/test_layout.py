@@ -17,10 +17,8 @@ LAYERS = [
 
 
 def test_a_folder_imports_only_from_lower_layers():
-    root, layer = (
-        Path(gaussjax.__file__).parent,
-        {n: k for k, names in enumerate(LAYERS) for n in names},
-    )
+    root = Path(gaussjax.__file__).parent
+    layer = {n: k for k, names in enumerate(LAYERS) for n in names}
     for file in set(root.rglob("*.py")) - {root / "__init__.py"}:
         own = file.relative_to(root).parts[0].removesuffix(".py")
         for node in ast.walk(ast.parse(file.read_text())):

@@ -124,10 +124,8 @@ every_method = pytest.mark.parametrize(
 def rows(draw, least=0, most_digits=0):
     """Some kept rows, perhaps with a column that is constant, repeated, or nearly repeated."""
     rng = np.random.default_rng(draw(st.integers(0, 99)))
-    x, kept = (
-        rng.normal(size=(N, D)),
-        draw(st.sampled_from([k for k in (0, 1, 2, 5, 16, 20) if k >= least])),
-    )
+    x = rng.normal(size=(N, D))
+    kept = draw(st.sampled_from([k for k in (0, 1, 2, 5, 16, 20) if k >= least]))
     y = x @ rng.normal(size=D) + rng.normal(size=N)
     flaw = draw(st.sampled_from(["none", "none", "constant", "copy", "flat y", "repeated rows"]))
     x[:, 2] = {"constant": 0.75, "copy": x[:, 0]}.get(flaw, x[:, 2])

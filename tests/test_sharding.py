@@ -41,10 +41,8 @@ def test_plain_calls_take_sharded_rows_and_still_raise(axis_type):
 
 def test_a_batch_of_fits_shards_by_model_and_a_fault_stays_in_its_lane(rng):
     x = rng.uniform(0, 9, (8, 20))
-    y, weights = (
-        np.sin(x) + 0.1 * rng.normal(size=x.shape),
-        np.arange(20) < np.arange(12, 20)[:, None],
-    )
+    y = np.sin(x) + 0.1 * rng.normal(size=x.shape)
+    weights = np.arange(20) < np.arange(12, 20)[:, None]
     y[5, 0] = np.nan
 
     def fit(x, y, weights):

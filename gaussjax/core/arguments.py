@@ -140,6 +140,8 @@ def _shaped(name: str, kind: Kind, array: Array, dtype: Any) -> Array:
             raise ValueError(f"`{name}` has dtype {array.dtype}, but must hold integers.")
         return array.astype(jnp.int32)
     array = array.astype(dtype)
+    if kind in ROW_KINDS:
+        array = jnp.atleast_1d(array)
     if kind in _TABLES:
         expect_shape(name, array, ("n", "d"), ("n",), because=BATCH_HINT)
         return array if array.ndim == 2 else array[:, None]

@@ -65,8 +65,8 @@ def partitioned_by_xla(function: Callable[[Any], T], operands: Any, rows: Any) -
 def lanes_in_turn(function: Callable[[], T]) -> T:
     """``function()``, which on a CPU a ``vmap`` runs for one lane after another.
 
-    A loop then stops when its own lane does, and works in the cache. Each device of a mesh takes
-    its own lanes. Nothing that the function closes over may carry a derivative.
+    A loop then stops when its own lane does, and works in the cache. Lanes that a mesh may
+    have spread still run together. The result has no derivative.
     """
     if jax.default_backend() != "cpu":
         return function()
@@ -79,15 +79,17 @@ def lanes_in_turn(function: Callable[[], T]) -> T:
     @run.def_vmap
     def _(size: int, batched: Any, inputs: list[Any]) -> tuple[list[Any], list[bool]]:
         (mapped,) = batched
+        lanes = [part if wanted else None for part, wanted in zip(inputs, mapped, strict=True)]
 
-        def in_turn(inputs: list[Any]) -> list[Any]:
-            def lane(parts: list[Any]) -> list[Any]:
-                return run([w if p is None else p for p, w in zip(parts, inputs, strict=True)])
+        def merged(lane: list[Any]) -> list[Any]:
+            return [
+                whole if part is None else part for part, whole in zip(lane, inputs, strict=True)
+            ]
 
-            return jax.lax.map(
-                lane, [a if m else None for a, m in zip(inputs, mapped, strict=True)]
-            )
-
-        return in_turn(inputs), [True] * len(closed.out_avals)
+        if (mesh := _mesh(inputs)).auto_axes or mesh.explicit_axes:
+            outputs = jax.vmap(lambda lane: jax.core.eval_jaxpr(closed.jaxpr, merged(lane)))(lanes)
+        else:
+            outputs = jax.lax.map(lambda lane: run(merged(lane)), lanes)
+        return outputs, [True] * len(outputs)
 
     return jax.tree.unflatten(jax.tree.structure(shapes), run(jax.lax.stop_gradient(closed.consts)))

@@ -49,10 +49,8 @@ class _Offsets(NamedTuple):
     @classmethod
     def of(cls, classes: Classes) -> "_Offsets":
         within = classes.squares().sum(0)
-        live, std = (
-            checks.live_columns(classes, within),
-            safe_sqrt(within / pooled_divisor(classes, True)),
-        )
+        live = checks.live_columns(classes, within)
+        std = safe_sqrt(within / pooled_divisor(classes, True))
         # Adding the median keeps a column from standing out by a small deviation alone.
         varies = live & (std > 0)
         std += jnp.where(

@@ -185,10 +185,8 @@ def lda(
         cov: Any = Factored(checks.pooled_factor(classes, pooled, live))
     else:
         within = classes.squares().sum(0)
-        live, goal = (
-            checks.live_columns(classes, within),
-            shrinking.shrink(within / divisor, 1, target),
-        )
+        live = checks.live_columns(classes, within)
+        goal = shrinking.shrink(within / divisor, 1, target)
         cov = _low_rank(classes, jnp.where(live, shrinkage * goal, 1), (1 - shrinkage) / divisor)
         checks.require_spread(goal, live)
         resolved = eps(x) ** 0.75 * jnp.diag(cov.inner).max() ** 2 < 1

@@ -1,7 +1,7 @@
 """Multinomial logistic regression."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -75,50 +75,66 @@ def logistic_regression(
     """
     check_penalty("penalty", penalty, ())
     classes = Classes.checked(x, labels, weights, num_classes)
-    design, mass, present = Design.of(x, 0 * weights, weights, True), weights.sum(), classes.present
+    design = Design.of(x, 0 * weights, weights, intercept=True)
     basis, scale = _whitening(design, standardize, num_classes * penalty)
-    features = jnp.column_stack([(x - design.centre) @ basis, jnp.ones_like(weights)])
-    log_shares, own = (
-        safe_log(classes.priors(None)),
-        classes.labels[:, None] == jnp.arange(num_classes),
-    )
-    stiffness = penalty / (2 * mass) * (basis.T * scale**2) @ basis
+    features = jnp.vstack([basis.T @ (x - design.centre).T, jnp.ones_like(weights)])
+    problem = _Problem(classes, features, penalty * (basis.T * scale**2) @ basis)
 
-    def shifts(params: Array) -> Array:
-        return features @ params.reshape(num_classes, -1).T
-
-    def loss(params: Array) -> Array:
-        log_probs, table = (
-            jax.nn.log_softmax(shifts(params) + log_shares),
-            params.reshape(num_classes, -1),
-        )
-        # Neither a shift common to all classes nor a class without rows changes the likelihood.
-        idle = ((present @ table) ** 2).sum() / num_classes + (~present @ table**2).sum()
-        shrinking = (table[:, :-1] @ stiffness * table[:, :-1]).sum()
-        return (
-            -weights @ jnp.where(own & present, log_probs, 0).sum(1) / mass
-            + shrinking
-            + idle / (2 * num_classes)
-        )
-
-    start = jnp.zeros(num_classes * features.shape[1], x.dtype)
-    fixed = detached(loss, start)
-    best = minimise(fixed, start, _MAX_STEPS if max_steps is None else max_steps, tolerance=1e-10)
-    least = jax.nn.log_softmax(jax.lax.stop_gradient(shifts(best.params) + log_shares))
-    doubtful = (penalty == 0) & ((weights[:, None] > 0) & present & (least < -7)).any()
+    start = jnp.zeros(num_classes * len(features), x.dtype)
+    loss, fixed = detached(problem.loss, start), jax.lax.stop_gradient(problem)
+    best = minimise(loss, start, _MAX_STEPS if max_steps is None else max_steps, tolerance=1e-10)
+    doubtful = (penalty == 0) & fixed.is_ever_sure(best.params)
     params, step = _polish(
-        fixed, best.params, best.converged * jnp.where(doubtful, _NEWTON_STEPS, 1)
+        loss, best.params, best.converged * jnp.where(doubtful, _NEWTON_STEPS, 1)
     )
     # On the way to a minimum at infinity, each Newton step widens some margin by about 1.
-    widened = jnp.where(present, (own * shifts(step)).sum(1, keepdims=True) - shifts(step), 0)
-    require(~doubtful | (weights[:, None] == 0) | (widened < 1 / 2), Fault.SEPARABLE)
+    require(~doubtful | ~fixed.widens_a_margin(step), Fault.SEPARABLE)
 
-    table = at_minimum(loss, params).reshape(num_classes, -1)
-    coef, level = table[:, :-1] @ basis.T, table[:, -1] + safe_log(priors := classes.priors(priors))
-    intercept = level - coef @ design.centre
-    return LogisticClassifier(
-        priors, coef, intercept, best.converged, best.steps, design.centre, level
+    table, priors = problem.table(at_minimum(problem.loss, params)), classes.priors(priors)
+    coef, level = table[:, :-1] @ basis.T, table[:, -1] + safe_log(priors)
+    line = {"coef": coef, "intercept": level - coef @ design.centre}
+    report = {"converged": best.converged, "steps": best.steps}
+    return LogisticClassifier._assemble(
+        priors=priors, **line, **report, _centre=design.centre, _level=level
     )
+
+
+class _Problem(NamedTuple):
+    """The loss in whitened coordinates. Arrays go by class and then by row, which sums faster."""
+
+    classes: Classes
+    features: Array  # the last is constant
+    stiffness: Array  # the penalty, as a matrix
+
+    def table(self, params: Array) -> Array:
+        return params.reshape(-1, len(self.features))
+
+    def loss(self, params: Array) -> Array:
+        table, present, weights = self.table(params), self.classes.present, self.classes.weights
+        misfit = -jnp.where(self._own & self._counted, self._log_probs(params), 0).sum(0) @ weights
+        shrinking = (table[:, :-1] @ self.stiffness * table[:, :-1]).sum() / 2
+        # Neither a shift common to all classes nor a class without rows changes the likelihood.
+        idle = ((present @ table) ** 2).sum() / len(table) + (~present @ table**2).sum()
+        return (misfit + shrinking) / weights.sum() + idle / (2 * len(table))
+
+    def is_ever_sure(self, params: Array) -> Array:
+        return (self._counted & (self._log_probs(params) < -7)).any()
+
+    def widens_a_margin(self, step: Array) -> Array:
+        shifts = self.table(step) @ self.features
+        return (self._counted & ((self._own * shifts).sum(0) - shifts > 1 / 2)).any()
+
+    def _log_probs(self, params: Array) -> Array:
+        log_shares = safe_log(self.classes.priors(None))[:, None]
+        return jax.nn.log_softmax(self.table(params) @ self.features + log_shares, axis=0)
+
+    @property
+    def _own(self) -> Array:
+        return self.classes.labels == jnp.arange(len(self.classes.counts))[:, None]
+
+    @property
+    def _counted(self) -> Array:
+        return self.classes.present[:, None] & (self.classes.weights > 0)
 
 
 def _whitening(design: Design, standardize: bool, penalty: Array) -> tuple[Array, Array]:

@@ -98,10 +98,8 @@ def _regularised(
 ) -> QuadraticClassifier:
     scatters, within = _scatters(classes, structure)
     divisors = jnp.maximum(classes.counts - unbiased, 0)
-    own, pooled = (
-        scatters / _per_class(nonzero(divisors), scatters),
-        scatters.sum(0) / nonzero(divisors.sum()),
-    )
+    own = scatters / _per_class(nonzero(divisors), scatters)
+    pooled = scatters.sum(0) / nonzero(divisors.sum())
     goal: Any = {"total": classes.total_variances(within), "unit": jnp.ones_like(within)}.get(
         target, target
     )

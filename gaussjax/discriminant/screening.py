@@ -35,10 +35,8 @@ def mutual_information(
     """
     classes = Classes.checked(x, labels, weights, num_classes)
     squares, shares = classes.squares(), classes.priors(priors)
-    live, total = (
-        checks.live_columns(classes, squares.sum(0)),
-        classes.total_variances(squares.sum(0)),
-    )
+    live = checks.live_columns(classes, squares.sum(0))
+    total = classes.total_variances(squares.sum(0))
     std = jnp.sqrt((squares / nonzero(total) + 1) / (classes.counts[:, None] + 1))
     means = (classes.means - classes.centre) * jax.lax.rsqrt(nonzero(total))
     nodes = jnp.asarray(_NODES, x.dtype)

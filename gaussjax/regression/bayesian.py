@@ -85,11 +85,9 @@ def _fit(
     mean, factor = _parts(prior)
     belief = infer(digest, mean, factor, noise)
     require(jnp.isfinite(belief.log_evidence), Fault.OVERFLOW, "x")
-    coef, centre, level = (
-        mean + factors.colour(factor, belief.mean),
-        digest.centre[:-1],
-        digest.centre[-1],
-    )
+    coef = mean + factors.colour(factor, belief.mean)
+    centre = digest.centre[:-1]
+    level = digest.centre[-1]
     line = coef, level - centre @ coef, centre, level
     return BayesianFit(*line, prior, noise, belief.log_evidence, converged, steps, digest, belief)
 

@@ -34,10 +34,8 @@ def job(name, target, size, fit, peers, rtol=1e-6):
 def jobs(gpu):
     from sklearn import discriminant_analysis, linear_model, naive_bayes
 
-    lda, qda = (
-        discriminant_analysis.LinearDiscriminantAnalysis,
-        discriminant_analysis.QuadraticDiscriminantAnalysis,
-    )
+    lda = discriminant_analysis.LinearDiscriminantAnalysis
+    qda = discriminant_analysis.QuadraticDiscriminantAnalysis
     ldas = {solver: functools.partial(lda, solver) for solver in ("lsqr", "svd")}
     qdas = {solver: functools.partial(qda, solver=solver) for solver in ("eigen", "svd")}
     logistic = {

@@ -68,10 +68,8 @@ def family_jobs(function, model, answer):
 
     name = type(model).__name__
     for size in ((1013, 1), (20_011, 50), (20_011, 50, "float32")):
-        rows, title = (
-            data(*size),
-            "{}, {:,} x {}".format(name, *size) + ", float32" * (len(size) > 2),
-        )
+        rows = data(*size)
+        title = "{}, {:,} x {}".format(name, *size) + ", float32" * (len(size) > 2)
         theirs = peer("scikit-learn", answer, model, *rows)
         yield Job(
             f"Plain: {title}", 2, [functools.partial(plain, OURS, function, *rows), theirs], 1e-2

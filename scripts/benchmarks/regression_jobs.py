@@ -162,10 +162,8 @@ def jobs(gpu):
         return f"{n:,} x {d:,}", functools.partial(make, n, d)
 
     many = sized(dense, 1_000_000 if gpu else 200_000, 64)
-    wide, tall = (
-        sized(sparse, 400, 5000),
-        sized(sparse, *((50_000, 2000) if gpu else (10_000, 500))),
-    )
+    wide = sized(sparse, 400, 5000)
+    tall = sized(sparse, *((50_000, 2000) if gpu else (10_000, 500)))
     small = sized(dense, 443, 11)
     real = [("riboflavin", riboflavin)] * ("GAUSSJAX_REFERENCE_DATA" in os.environ)
     for (title, data), target in ((many, 10 if gpu else 3), (small, 2)):

@@ -17,10 +17,8 @@ def peer(x, labels, strength, weights=None):
 def test_it_matches_scikit_learn(rng, d, penalty):
     x, weights = rng.normal(size=(80, d)) * rng.uniform(0.1, 9, d), rng.uniform(0.5, 2, 80)
     labels = (x[:, :3] / x[:, :3].std(0) + rng.gumbel(size=(80, 3))).argmax(1)
-    fit, other = (
-        gj.logistic_regression(x, labels, penalty, weights=weights),
-        peer(x, labels, 1 / penalty if penalty else np.inf, weights),
-    )
+    fit = gj.logistic_regression(x, labels, penalty, weights=weights)
+    other = peer(x, labels, 1 / penalty if penalty else np.inf, weights)
     assert_close(fit.predict_proba(x), other.predict_proba(x), 1e-6)
     assert_close(fit.coef, other.coef_ - other.coef_.mean(0), 1e-6)
 

@@ -63,11 +63,9 @@ def test_affine_and_observe(m, d, form, rng):
 
 
 def test_weights_drop_readings_with_correlated_noise(rng):
-    prior, matrix, noise = (
-        gj.Gaussian(np.zeros(2), 1.0),
-        rng.normal(size=(3, 2)),
-        random_cov(rng, 3),
-    )
+    prior = gj.Gaussian(np.zeros(2), 1.0)
+    matrix = rng.normal(size=(3, 2))
+    noise = random_cov(rng, 3)
     masked = prior.observe([1.0, np.nan, 2.0], matrix, noise, weights=[2, 0, 2])
     assert_close(masked, prior.observe([1.0, 2.0], matrix[::2], noise[::2, ::2] / 2))
 

@@ -49,10 +49,8 @@ def test_bounds_are_reached_and_new_values_compile_nothing(rows, compilations):
 
 
 def test_a_box_folds_the_whole_line_inside():
-    box, line = (
-        Box(jnp.array([0, -jnp.inf, 2]), jnp.array([0.5, 1, jnp.inf])),
-        np.linspace(-9, 9, 2001),
-    )
+    box = Box(jnp.array([0, -jnp.inf, 2]), jnp.array([0.5, 1, jnp.inf]))
+    line = np.linspace(-9, 9, 2001)
     folded = jax.vmap(box.fold)(line)
     assert ((folded >= box.low) & (folded <= box.high)).all()
     assert np.abs(np.diff(folded, axis=0)).max() < 0.0091

@@ -20,10 +20,8 @@ def data(rng):
 
 @pytest.mark.parametrize("name", NIST)
 def test_nist_coefficients_have_the_digits_that_the_data_hold(reference, name):
-    entry, table = (
-        reference.published[f"nist_{name}"],
-        reference.table(f"nist_{name}").to_numpy(float),
-    )
+    entry = reference.published[f"nist_{name}"]
+    table = reference.table(f"nist_{name}").to_numpy(float)
     x = np.hstack([table[:, 1:] ** (k + 1) for k in range(entry["degree"])])
     fit = gj.ols(x, table[:, 0], intercept=entry["intercept"])
     digits = 7.5 if name == "filip" else 13

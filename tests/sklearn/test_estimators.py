@@ -56,10 +56,8 @@ def frame(rng):
     ],
 )
 def test_regressors_give_scikit_learns_numbers_in_float64(frame, name, options, theirs, rtol):
-    fit, peer = (
-        getattr(ours, name)(**options).fit(*frame),
-        getattr(linear_model, name)(**options, **theirs).fit(*frame),
-    )
+    fit = getattr(ours, name)(**options).fit(*frame)
+    peer = getattr(linear_model, name)(**options, **theirs).fit(*frame)
     assert_close(fit.coef_, peer.coef_, rtol)
     assert_close(
         pickle.loads(pickle.dumps(fit)).predict(frame[0]), peer.predict(frame[0]), rtol / 1e5
@@ -88,10 +86,8 @@ def test_regressors_give_scikit_learns_numbers_in_float64(frame, name, options, 
 )
 def test_classifiers_take_string_labels(frame, module, name, options, theirs):
     x, labels = frame[0], np.where(frame[1] > 1e6, "high", "low")
-    fit, peer = (
-        getattr(ours, name)(**options).fit(x, labels),
-        getattr(module, name)(**options, **theirs).fit(x, labels),
-    )
+    fit = getattr(ours, name)(**options).fit(x, labels)
+    peer = getattr(module, name)(**options, **theirs).fit(x, labels)
     assert_close(fit.predict_proba(x), peer.predict_proba(x), 1e-7)
     assert (fit.predict(x) == peer.predict(x)).all()
 

@@ -120,10 +120,8 @@ class _Task(NamedTuple):
         if not stage.trial:
             moved = jnp.linalg.norm(point.coef - block.point.coef, axis=1) > 32 * point.rounding
             polish = jnp.where(optimal & owed, moved * (block.polish - 1), polish)
-        done, counts = (
-            block.done | (optimal & (polish == 0)),
-            (block.steps + steps, block.rounds + 1),
-        )
+        done = block.done | (optimal & (polish == 0))
+        counts = (block.steps + steps, block.rounds + 1)
         return _Block(point, done, polish, imbalance, *counts, slow.any() | optimal.all())
 
     def _descend(
@@ -145,10 +143,8 @@ class _Task(NamedTuple):
         overshoot = point.overshoot(jnp.where(self.thresholds > 0, self.thresholds, jnp.inf))
         eased = self.thresholds * jnp.maximum(overshoot / _REACH, 1)[:, None]
         index = _working_set(block._replace(point=point), eased, stage.size)
-        part, within = (
-            hessian.on(index),
-            Point(point.coef[:, index], point.pull[:, index], point.rss),
-        )
+        part = hessian.on(index)
+        within = Point(point.coef[:, index], point.pull[:, index], point.rss)
         found = run(part, within, eased[:, index], step_size(part, within.pull))
         whole = jnp.zeros_like(point.coef).at[:, index].set(found.coef, unique_indices=True)
         return found._replace(coef=whole), index
