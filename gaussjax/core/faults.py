@@ -271,9 +271,10 @@ class ConvergenceError(ValueError):
         self.result = result
 
     def __str__(self) -> str:
+        single = self.result._status.dtype == np.float32
         return (
             f"The fit did not converge in {int(self.result.steps)} steps. Pass a larger "
             "max_steps, or take the best iterate from this error's .result."
             + f" The cause may be float32. {USE_FLOAT64}"
-            * (self.result._status.dtype == np.float32)
+            * single
         )

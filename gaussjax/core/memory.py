@@ -93,9 +93,11 @@ def stream_sum(function: Callable[[Any, Array], T], rows: Any, weights: Array, w
         shares *= (jnp.arange(shares.size) < len(weights)).reshape(shares.shape)
         part = jax.checkpoint(function, prevent_cse=False)
         zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, rows, weights))
-        return jax.lax.scan(
-            lambda sums, block: (_add(sums, part(*block)), None), zeros, (blocks, shares)
-        )[0]
+
+        def add(sums: T, block: tuple[Any, Array]) -> tuple[T, None]:
+            return _add(sums, part(*block)), None
+
+        return jax.lax.scan(add, zeros, (blocks, shares))[0]
 
     return jax.tree.map(lambda parts: parts.sum(0), by_device(local, rows, weights))
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from gaussjax.core.devices import row_at
-from gaussjax.core.linalg import safe_sqrt
+from gaussjax.core.linalg import nonzero, safe_sqrt
 from gaussjax.core.memory import sum_in_blocks
 
 
@@ -19,7 +19,7 @@ def _weighted_sum(rows: Array, weights: Array) -> Array:
 
 def _average(sums: Array, weights: Array) -> Array:
     total = weights.sum()
-    return sums / jnp.where(total > 0, total, 1)
+    return sums / nonzero(total)
 
 
 def weighted_mean(rows: Array, weights: Array) -> Array:

@@ -20,6 +20,7 @@ from gaussjax.core.linalg import (
     diagonal,
     diagonal_matrix,
     eps,
+    nonzero,
     safe_sqrt,
     solve_lower,
     symmetrised,
@@ -150,5 +151,5 @@ def _standardised(name: str, matrix: Array) -> tuple[Array, Array]:
     matrix = symmetrised(name, matrix)
     std = safe_sqrt(diagonal(matrix))
     require((std > 0)[:, None] | (matrix == 0), Fault.INDEFINITE, name)
-    scale = jnp.where(std > 0, std, 1)
+    scale = nonzero(std)
     return matrix / scale / scale[:, None], std

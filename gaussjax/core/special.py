@@ -33,6 +33,12 @@ def log_kernel(squared: Array, d: Any, df: Array | None) -> Array:
     return log_gamma_ratio(df / 2, d / 2) - d * LOG_2PI / 2 - decay
 
 
+def log_unit_gamma(key: Array, shape: Any, like: Array) -> Array:
+    """The logarithms of gamma draws of mean 1, one for each entry of ``like``."""
+    shape = jnp.asarray(shape, like.dtype)
+    return jax.random.loggamma(key, shape, like.shape, like.dtype) - jnp.log(shape)
+
+
 def _root(excess: Callable[[Array], Array], low: Array, high: Array) -> Array:
     """Where an increasing function is 0, with two orders of derivative."""
 

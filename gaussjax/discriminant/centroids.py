@@ -58,9 +58,8 @@ class _Offsets(NamedTuple):
         )
         checks.require_spread(std, live)
         std = jnp.where(live, nonzero(std), 1)
-        errors = safe_sqrt(
-            classes.present * (1 / nonzero(classes.counts) - 1 / classes.counts.sum())
-        )[:, None]
+        shares = 1 / nonzero(classes.counts) - 1 / classes.counts.sum()
+        errors = safe_sqrt(classes.present * shares)[:, None]
         return cls(
             live * (classes.means - classes.centre) / std / nonzero(errors), errors, std, live
         )

@@ -25,7 +25,7 @@ from gaussjax.core.public import public, public_property
 from gaussjax.core.pytree import static
 from gaussjax.core.result import Fitted
 from gaussjax.core.shapes import expect_columns
-from gaussjax.core.special import log_kernel
+from gaussjax.core.special import log_kernel, log_unit_gamma
 from gaussjax.discriminant import leave_one_out
 from gaussjax.discriminant.covariances import Factored, LowRank
 
@@ -141,24 +141,18 @@ class GenerativeClassifier(Classifier):
         require(known, Fault.BAD_LABEL, "labels")
 
         def fill(gaps: Array, one: tuple[Array, Any]) -> tuple[Array, None]:
-            return jnp.where(
-                (labels == one[0])[:, None], one[1].draw(keys[1], len(labels)), gaps
-            ), None
+            label, cov = one
+            return jnp.where(labels[:, None] == label, cov.draw(keys[1], len(labels)), gaps), None
 
         if self.tied:
             gaps = self._cov.draw(keys[1], len(labels))
         else:
-            gaps = jax.lax.scan(
-                fill, self.means[labels], (jnp.arange(len(self.counts)), self._cov)
-            )[0]
+            classes = jnp.arange(len(self.counts)), self._cov
+            gaps, _ = jax.lax.scan(fill, self.means[labels], classes)
         if self.df is not None:
-            half = self.df[labels, None] / 2
-            gaps *= jnp.sqrt(half) * jnp.exp(
-                -jax.random.loggamma(keys[2], half, dtype=half.dtype) / 2
-            )
-        return (self.means[labels] + self._live * gaps).reshape(
-            *shape, len(self._live)
-        ), labels.reshape(shape)
+            gaps *= jnp.exp(-log_unit_gamma(keys[2], self.df[labels, None] / 2, gaps[:, :1]) / 2)
+        rows = self.means[labels] + self._live * gaps
+        return rows.reshape(*shape, len(self._live)), labels.reshape(shape)
 
     @public
     def loo(self, x: Rows, labels: Labels, *, weights: Weights = None) -> Array:
@@ -193,9 +187,11 @@ class GenerativeClassifier(Classifier):
     def _squared(self, x: Array, seen: Any = True, cov: Any = None) -> Array:
         """The squared distance of each row from each class."""
         used = self._live & seen
-        return self._each(
-            lambda cov, mean: cov.squared(jnp.where(used, x - mean, 0)), self.means, cov
-        ).T
+
+        def to_class(cov: Any, mean: Array) -> Array:
+            return cov.squared(jnp.where(used, x - mean, 0))
+
+        return self._each(to_class, self.means, cov).T
 
     def _joint(self, x: Array) -> Array:
         """``log p(x, class)``."""

@@ -42,9 +42,8 @@ class Removal(NamedTuple):
     def separate(self, squared: Array, d: Array) -> Array:
         """Only the row's own class changes. The scores lack the old half log determinants."""
         own, is_own, room = self._own(squared)
-        changed = (
-            self.ratio * self.stretch**2 * own / room + jnp.log(room) - d * jnp.log(self.ratio)
-        )
+        volume = jnp.log(room) - d * jnp.log(self.ratio)
+        changed = self.ratio * self.stretch**2 * own / room + volume
         return -jnp.where(is_own, changed, squared) / 2
 
     def _own(self, squared: Array) -> tuple[Array, Array, Array]:

@@ -47,16 +47,12 @@ def mutual_information(
         points = mean[:, None, None] + std[:, None, None] * nodes[:, None]
         densities = -(((points - mean) / std) ** 2) / 2 - jnp.log(std)
         mixture = jax.nn.logsumexp(densities + safe_log(shares), axis=2)
-        return (
-            shares
-            @ (-(nodes**2) / 2 - jnp.log(std)[:, None] - mixture)
-            @ jax.nn.softmax(-(nodes**2) / 2)
-        )
+        own = -(nodes**2) / 2 - jnp.log(std)[:, None]
+        return shares @ (own - mixture) @ jax.nn.softmax(-(nodes**2) / 2)
 
     columns = jnp.stack([means.T, std.T], 1)
-    return live * jnp.maximum(
-        map_in_blocks(jax.vmap(information), columns, len(nodes) * num_classes**2), 0
-    )
+    found = map_in_blocks(jax.vmap(information), columns, len(nodes) * num_classes**2)
+    return live * jnp.maximum(found, 0)
 
 
 @public

@@ -9,7 +9,7 @@ from jax import Array
 
 from gaussjax.core.arguments import Data, Parameter, draw_shape
 from gaussjax.core.public import public, public_property
-from gaussjax.core.special import log_kernel
+from gaussjax.core.special import log_kernel, log_unit_gamma
 from gaussjax.distributions import factors
 from gaussjax.distributions.scaled import Scaled, require_df
 
@@ -58,7 +58,7 @@ class StudentT(Scaled):
         """Draws, of shape ``(*shape, d)``. They are differentiable in all three parameters."""
         shape, (first, second), half = draw_shape(shape), jax.random.split(key), self.df / 2
         white = jax.random.normal(first, (*shape, len(self.loc)), half.dtype)
-        log_precision = jax.random.loggamma(second, half, (*shape, 1), half.dtype) - jnp.log(half)
+        log_precision = log_unit_gamma(second, half, white[..., :1])
         return self.loc + factors.colour(self._factor, white) * jnp.exp(-log_precision / 2)
 
 

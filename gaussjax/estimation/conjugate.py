@@ -162,11 +162,8 @@ class NormalInverseWishart(Scaled):
         """The posterior's ``loc``, and a row and its weight whose square its scale gains."""
         gap, pull = mean - self.loc, self.count / (self.count + n)
         # From the nearer end, so that the distance to the other does not round the result.
-        return (
-            jnp.where(pull < 1 / 2, mean - pull * gap, self.loc + (1 - pull) * gap),
-            gap,
-            n * pull,
-        )
+        loc = jnp.where(pull < 1 / 2, mean - pull * gap, self.loc + (1 - pull) * gap)
+        return loc, gap, n * pull
 
     def _given_moments(self, n: Array, mean: Array, scatter: Array) -> tuple[Array, Array]:
         """The posterior's ``loc`` and ``scale``; its diagonal, if ``scatter`` is one."""

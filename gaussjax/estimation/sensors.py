@@ -73,18 +73,16 @@ class SensorFusion(Fitted):
             # Clipped to the panel, but with the step's derivative even at an edge.
             return at - step + jax.lax.stop_gradient(jnp.clip(at - step, left, right) - at + step)
 
-        lower, upper = self.estimate + self._error * jax.lax.fori_loop(
-            0, 8, newton, (left + right) / 2
-        )
+        ends = jax.lax.fori_loop(0, 8, newton, (left + right) / 2)
+        lower, upper = self.estimate + self._error * ends
         return lower, upper
 
     def _log_height(self, at: Array) -> Array:
         """The log density, less that at the estimate."""
         at = at[..., None]
         growth = at * (at - 2 * self._offsets) / (self._variances + self._offsets**2)
-        direct = (self._variances + (at - self._offsets) ** 2) / (
-            self._variances + self._offsets**2
-        )
+        at_estimate = self._variances + self._offsets**2
+        direct = (self._variances + (at - self._offsets) ** 2) / at_estimate
         near = jnp.abs(growth) < 1 / 2  # Each form cancels where the other does not.
         logs = jnp.where(near, jnp.log1p(jnp.where(near, growth, 0)), jnp.log(direct))
         return -logs @ self._counts / 2

@@ -74,16 +74,11 @@ class GP(Process):
         return evidence.log_density(*self._system(x, y, weights, tiled))
 
     def _condition(self, x: Array, y: Array, weights: Array, tiled: bool) -> "ExactPosterior":
-        n, order = len(x), kept_first(weights)
+        n, order = len(x), jnp.argsort(weights == 0).astype(jnp.int32)
         system = self._system(x[order], y[order], weights[order], tiled)
         factor, whitened, value = evidence.factorise(*system)
         alpha = solve_lower(factor[:n, :n], whitened[:n], transpose=True)
         return ExactPosterior(value, self, x, y, weights, alpha, order, factor[:n, :n])
-
-
-def kept_first(weights: Array) -> Array:
-    """The positions of the rows that have weight, and then of the others."""
-    return jnp.argsort(weights == 0).astype(jnp.int32)
 
 
 class ExactPosterior(Posterior):
@@ -109,9 +104,8 @@ class ExactPosterior(Posterior):
     def _loo(self) -> tuple[Array, Array]:
         back = jnp.argsort(self._order)
         observed = 1 / (invert_lower(self._factor) ** 2).sum(0)[back]
-        return self._y - self._alpha[back] * observed, observed - self._gp.noise / nonzero(
-            self._weights
-        )
+        latent = observed - self._gp.noise / nonzero(self._weights)
+        return self._y - self._alpha[back] * observed, latent
 
     def _extended(self, x: Array, y: Array, weights: Array, stored: dict[str, Array]) -> Self:
         gp, after = self._gp, self._with(**stored)
@@ -128,9 +122,8 @@ class ExactPosterior(Posterior):
             var = jnp.where(weight > 0, var * jnp.where(resolved, 1, jnp.nan), 1)
             surprise, new = target - gp._mean_at(point[None])[0] - cross @ alpha, places == count
             last = jnp.where(weight > 0, jnp.where(new, jnp.sqrt(var), whitened), factor[count])
-            alpha_after = alpha + surprise / var * (
-                new - solve_lower(factor, whitened, transpose=True)
-            )
+            gain = new - solve_lower(factor, whitened, transpose=True)
+            alpha_after = alpha + surprise / var * gain
             rest = alpha_after, value - (surprise**2 / var + jnp.log(var) + LOG_2PI) / 2, count + 1
             return (factor.at[count].set(last), *choose(weight > 0, rest, state[1:])), None
 
@@ -140,9 +133,6 @@ class ExactPosterior(Posterior):
 
     def _drawn_alpha(self, key: Array, prior_draw: Callable[[Array], Array]) -> Array:
         x, weights = self._x[self._order], self._weights[self._order]
-        noise = safe_sqrt(self._gp.noise / nonzero(weights)) * jax.random.normal(
-            key, (len(x),), x.dtype
-        )
-        return self._alpha - solve_factored(
-            self._factor, jnp.where(weights > 0, prior_draw(x) + noise, 0)
-        )
+        white = jax.random.normal(key, (len(x),), x.dtype)
+        observed = prior_draw(x) + safe_sqrt(self._gp.noise / nonzero(weights)) * white
+        return self._alpha - solve_factored(self._factor, jnp.where(weights > 0, observed, 0))

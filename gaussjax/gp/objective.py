@@ -74,7 +74,7 @@ class Objective:
         values = self.rebuild.natural(free)
         if "noise" in free:
             values["noise"] += self._floor(self.rebuild.placing(values))
-        for path in self.limits.keys() & free.keys():  # against rounding, and the floor
+        for path in self.limits:  # against rounding, and the floor
             inside = jax.lax.stop_gradient(jnp.clip(values[path], *self.limits[path]))
             values[path] = inside + motion(values[path])
         return self.rebuild.placing(values)

@@ -153,6 +153,5 @@ class SamplePath(Fitted):
         rows, key = self._posterior._x, jax.random.wrap_key_data(self._key)
         origin = jax.lax.stop_gradient(rows[0]) if len(rows) else rows.sum(0) + 1
         features = self._posterior._gp.kernel._features(key, origin, self.features)
-        return map_in_blocks(lambda x: features(x).sum(1), x, self.features) / math.sqrt(
-            self.features
-        )
+        sums = map_in_blocks(lambda x: features(x).sum(1), x, self.features)
+        return sums / math.sqrt(self.features)

@@ -13,6 +13,7 @@ from jax import Array
 
 from gaussjax.core.arguments import Rows
 from gaussjax.core.faults import Fault, require
+from gaussjax.core.linalg import nonzero
 from gaussjax.core.model import Function, Model, positive
 from gaussjax.core.moments import weighted_mean
 from gaussjax.core.public import public
@@ -112,7 +113,7 @@ class Kernel(Model):
         shape = vars(self)["variance"].shape
         unit = self._with(variance=jnp.ones(shape, x.dtype))
         level = weighted_mean(unit._diagonal(x), weights)
-        return self._with(variance=jnp.full(shape, variance / jnp.where(level > 0, level, 1)))
+        return self._with(variance=jnp.full(shape, variance / nonzero(level)))
 
 
 class Constant(Kernel):

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.linalg import safe_sqrt
+from gaussjax.core.linalg import nonzero, safe_sqrt
 from gaussjax.core.model import positive
 from gaussjax.core.moments import weighted_mean
 from gaussjax.kernels.base import Features, Kernel
@@ -30,7 +30,7 @@ class Linear(Kernel):
     def _scaled_to(self, x: Array, weights: Array, variance: Array, reach: Array) -> Self:
         power = weighted_mean(x**2, weights)
         power = power if self.variance.ndim else power.mean()
-        return self._with(variance=variance / (x.shape[1] * jnp.where(power > 0, power, 1)))
+        return self._with(variance=variance / (x.shape[1] * nonzero(power)))
 
 
 class Polynomial(Kernel):

@@ -11,6 +11,7 @@ from gaussjax.core.control import motion
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.model import positive
 from gaussjax.core.moments import spread
+from gaussjax.core.special import log_unit_gamma
 from gaussjax.kernels.base import Features, Kernel
 from gaussjax.kernels.radial import matern, squared_distance, sum_over_columns
 
@@ -25,13 +26,6 @@ def _waves(key: Array, origin: Array, frequencies: Array, variance: Array) -> Fe
     """Cosines with random phases, one for each row of ``frequencies``."""
     phases = jax.random.uniform(key, frequencies.shape[:1], origin.dtype, maxval=2 * math.pi)
     return lambda x: jnp.sqrt(2 * variance) * jnp.cos((x - origin) @ frequencies.T + phases)
-
-
-def _log_gamma(key: Array, shape: Any, like: Array) -> Array:
-    """The logarithms of gamma draws of mean 1."""
-    return jax.random.loggamma(key, shape, like.shape, like.dtype) - jnp.log(shape).astype(
-        like.dtype
-    )
 
 
 class Stationary(Kernel):
@@ -104,7 +98,7 @@ class Matern12(Stationary):
         return matern(1 / 2, squared)
 
     def _spread(self, key: Array, like: Array) -> Array:
-        return -_log_gamma(key, 1 / 2, like)
+        return -log_unit_gamma(key, 1 / 2, like)
 
 
 class Matern32(Stationary):
@@ -114,7 +108,7 @@ class Matern32(Stationary):
         return matern(3 / 2, 3 * squared)
 
     def _spread(self, key: Array, like: Array) -> Array:
-        return -_log_gamma(key, 3 / 2, like)
+        return -log_unit_gamma(key, 3 / 2, like)
 
 
 class Matern52(Stationary):
@@ -124,7 +118,7 @@ class Matern52(Stationary):
         return matern(5 / 2, 5 * squared)
 
     def _spread(self, key: Array, like: Array) -> Array:
-        return -_log_gamma(key, 5 / 2, like)
+        return -log_unit_gamma(key, 5 / 2, like)
 
 
 class RationalQuadratic(Stationary):
@@ -136,7 +130,7 @@ class RationalQuadratic(Stationary):
         return jnp.exp(-self.alpha * jnp.log1p(squared / (2 * self.alpha)))
 
     def _spread(self, key: Array, like: Array) -> Array:
-        return _log_gamma(key, self.alpha, like)
+        return log_unit_gamma(key, self.alpha, like)
 
 
 class Periodic(Kernel):

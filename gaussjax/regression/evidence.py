@@ -43,7 +43,7 @@ class Digest(Pytree):
     def merged(self, other: "Digest") -> "Digest":
         """The digest of both sets of rows."""
         mass, gap = self.mass + other.mass, other.centre - self.centre
-        share = other.mass / jnp.where(mass > 0, mass, 1)
+        share = other.mass / nonzero(mass)
         rows, gram = _compressed(
             jnp.vstack([self.rows, other.rows, safe_sqrt(self.mass * share) * gap])
         )

@@ -10,7 +10,7 @@ from jax import Array
 from gaussjax.core.arguments import Parameter, Rows, Targets, Weights, check_choice, check_mass
 from gaussjax.core.control import derived_as
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.linalg import LOG_2PI, cholesky, eps, safe_sqrt, solve_lower
+from gaussjax.core.linalg import LOG_2PI, cholesky, eps, nonzero, safe_sqrt, solve_lower
 from gaussjax.core.memory import map_in_blocks
 from gaussjax.core.moments import outer_sum
 from gaussjax.core.public import public, public_property
@@ -229,12 +229,12 @@ def ols(
     return OLSFit(
         **line,
         rss=rss,
-        r_squared=1 - rss / jnp.where(total > 0, total, 1),
+        r_squared=1 - rss / nonzero(total),
         rank=rank.astype(jnp.int32),
         residual_df=(weights > 0).sum().astype(jnp.int32) - rank.astype(jnp.int32),
         undetermined=_undetermined(span, design.centre / system.scale)[1 - intercept :],
         _mass=weights.sum(),
-        _log_weights=jnp.log(jnp.where(weights > 0, weights, 1)).sum(),
+        _log_weights=jnp.log(nonzero(weights)).sum(),
         _inverse_root=root,
         _spread=spread,
         has_intercept=intercept,

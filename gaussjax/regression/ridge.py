@@ -143,9 +143,8 @@ def _errors_one_by_one(errors: Array, system: Tall | Wide, penalties: Array) -> 
 
     def one(penalty: Array) -> Array:
         root, gram = system.root(penalty)
-        basis = whitening(
-            root, gram, nonzero(jnp.sqrt(jnp.diag(gram))), max(system.design.x.shape)
-        ).matrix
+        norms = nonzero(jnp.sqrt(jnp.diag(gram)))
+        basis = whitening(root, gram, norms, max(system.design.x.shape)).matrix
         return _leave_one_out(system, basis, jnp.ones_like(basis[:, :1]))[0]
 
     return jax.lax.map(jax.checkpoint(one), penalties)
