@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import RowsWithGaps, check_rows
+from gaussjax.core.arguments import RowsWithGaps, check_rows, require_resolved
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.public import public
 from gaussjax.core.result import Result
@@ -22,7 +22,8 @@ class Basis(Result):
     def __call__(self, x: RowsWithGaps) -> Array:
         """The functions at each row. NaN stays NaN, for the fit's ``weights`` to mask."""
         gaps = jnp.isnan(x)
-        features = self._features(jnp.where(gaps, 0, x))
+        features = self._features(x := jnp.where(gaps, 0, x))
+        require_resolved(x, self._detail() / 100, Fault.COARSE_FOR_BASIS)
         return jnp.where(gaps.any(1, keepdims=True), jnp.nan, features)
 
     def _features(self, x: Array) -> Array:
@@ -30,6 +31,10 @@ class Basis(Result):
         expect_columns(x, placement[0].shape[-1])
         each = jax.vmap(self._expand, -1, 1)(x, *placement)
         return each.reshape(len(x), each.shape[1] * each.shape[2])
+
+    def _detail(self) -> Array:
+        """For each column, the distance over which the finest function changes."""
+        raise NotImplementedError
 
     def _expand(self, x: Array, *placement: Array) -> Array:
         """One column's functions, given that column's part of each field."""

@@ -42,6 +42,9 @@ class Polynomial(Basis):
         """On the range of each column."""
         return Polynomial(*extent(x, weights), size)
 
+    def _detail(self) -> Array:
+        return (self.high - self.low) / self.size
+
     def _expand(self, x: Array, low: Array, high: Array) -> Array:  # type: ignore[override]
         t = 2 * (x - low) / (high - low) - 1
         terms = [jnp.ones_like(t), t]
@@ -78,6 +81,9 @@ class Fourier(Basis):
             period = (high - low) * (1 + 1 / ((weights > 0).sum().astype(x.dtype) - 1))
         return Fourier(period, size, low)
 
+    def _detail(self) -> Array:
+        return self.period / self.size
+
     def _expand(self, x: Array, period: Array, origin: Array) -> Array:  # type: ignore[override]
         k = jnp.arange(self.size)
         angles = 2 * math.pi * ((x - origin) / period % 1)[:, None] * (k // 2 + 1).astype(x.dtype)
@@ -113,6 +119,9 @@ class Radial(Basis):
         unit = nonzero(spread(x, (weights > 0).astype(x.dtype)))
         centres, gap = farthest_rows(x, weights, unit, size)
         return Radial(centres, 1.5 * unit * nonzero(gap))
+
+    def _detail(self) -> Array:
+        return self.width
 
     def _features(self, x: Array) -> Array:
         expect_columns(x, self.centres.shape[1])

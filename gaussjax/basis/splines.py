@@ -41,6 +41,9 @@ class CubicSpline(Basis):
         check_size(size, 3)
         return CubicSpline(_quantiles(x, weights, size - 1))
 
+    def _detail(self) -> Array:
+        return jnp.diff(self.knots, axis=0).mean(0)
+
     def _expand(self, x: Array, knots: Array) -> Array:  # type: ignore[override]
         return _b_splines(x, knots)[:, 1:]
 
@@ -64,6 +67,9 @@ class NaturalSpline(Basis):
         """With knots at quantiles of the distinct values of each column."""
         check_size(size, 1)
         return NaturalSpline(_quantiles(x, weights, size + 1))
+
+    def _detail(self) -> Array:
+        return jnp.diff(self.knots, axis=0).mean(0)
 
     def _expand(self, x: Array, knots: Array) -> Array:  # type: ignore[override]
         def slopes(x: Array, step: Array) -> tuple[Array, Array]:

@@ -126,6 +126,9 @@ class Wavelet(Basis):
         """On the range of each column, with a point for each row of ``x``."""
         return Wavelet(*extent(x, weights), size, order, len(x))
 
+    def _detail(self) -> Array:
+        return (self.high - self.low) / self.size
+
     def _expand(self, x: Array, low: Array, high: Array) -> Array:  # type: ignore[override]
         units = jnp.eye(self.size, self.resolution, 1, dtype=x.dtype)
         table = jax.vmap(lambda unit: _synthesise(unit, self.order), out_axes=1)(units)

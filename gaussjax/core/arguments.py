@@ -182,6 +182,12 @@ def check_rows(x: Array, weights: Array) -> None:
     require((weights > 0).any(), Fault.NO_ROWS)
 
 
+def require_resolved(x: Array, step: Array, fault: Fault) -> None:
+    """Check that floats near each column of ``x`` are at most ``step`` apart."""
+    fine = jnp.spacing(jax.lax.stop_gradient(jnp.abs(x).max(0, initial=0))) <= step
+    require(fine, fault, jnp.argmin(fine))
+
+
 def check_mass(mass: Array) -> None:
     """Check the probability that an interval or a region is to hold."""
     expect_shape("mass", mass, ())

@@ -171,6 +171,10 @@ class Fault(enum.Enum):
         "In `bounds`, each low must be below its high, which for a positive parameter must be "
         "above 0. To hold a parameter at one value, use `fixed`."
     )
+    COARSE_FOR_BASIS = (
+        "Floating-point numbers near `x` are too far apart for the detail of this basis, in column "
+        "{index}. Subtract an offset from x before it is passed to JAX. {float64}"
+    )
 
 
 # The arguments that a status can name. Only append.

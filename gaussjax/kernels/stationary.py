@@ -7,19 +7,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.arguments import require_resolved
 from gaussjax.core.control import motion
-from gaussjax.core.faults import Fault, require
+from gaussjax.core.faults import Fault
 from gaussjax.core.model import positive
 from gaussjax.core.moments import spread
 from gaussjax.core.special import log_unit_gamma
 from gaussjax.kernels.base import Features, Kernel
 from gaussjax.kernels.radial import matern, squared_distance, sum_over_columns
-
-
-def _require_resolved(x: Array, lengthscale: Array) -> None:
-    largest = jax.lax.stop_gradient(jnp.abs(x).max(0, initial=0))
-    fine = jnp.spacing(largest) <= lengthscale / 10
-    require(fine, Fault.COARSE_INPUTS, jnp.argmin(fine))
 
 
 def _waves(key: Array, origin: Array, frequencies: Array, variance: Array) -> Features:
@@ -68,7 +63,7 @@ class Stationary(Kernel):
 
     def _check(self, x: Array) -> None:
         super()._check(x)
-        _require_resolved(x, self.lengthscale)
+        require_resolved(x, self.lengthscale / 10, Fault.COARSE_INPUTS)
 
     def _scaled_to(self, x: Array, weights: Array, variance: Array, reach: Array) -> Self:
         widths = spread(x, weights)
@@ -159,4 +154,5 @@ class Periodic(Kernel):
 
     def _check(self, x: Array) -> None:
         super()._check(x)
-        _require_resolved(x, self.period * jnp.minimum(self.lengthscale, 1) / (2 * math.pi))
+        lengthscale = self.period * jnp.minimum(self.lengthscale, 1) / (2 * math.pi)
+        require_resolved(x, lengthscale / 10, Fault.COARSE_INPUTS)

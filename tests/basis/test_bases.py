@@ -81,3 +81,8 @@ def test_the_default_threshold_denoises_a_signal_of_any_length(rng):
     truth = 4.0 * (np.arange(200) > 77)
     smooth = basis.wavelet_smooth(truth + 0.3 * rng.normal(size=200), 1, rule="hard")
     assert np.std(smooth - truth) < 0.1
+
+
+def test_timestamps_that_float32_blurs_are_refused(x64_off):
+    with pytest.raises(ValueError, match=r"too far apart.*float64"):
+        basis.Fourier(3600.0, 4)(1.7e9 + np.arange(10.0))
