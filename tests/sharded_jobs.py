@@ -61,7 +61,14 @@ def other_classifiers(x, y, labels, weights):
 
 def sparse_gp(x, y, labels, weights):
     gradient = jax.grad(lambda gp: gp.log_evidence(x, y, weights=weights))(SPARSE)
-    return gradient, SPARSE.condition(x, y, weights=weights).predict(x).mean
+    return gradient, SPARSE.condition(x, y, weights=weights).predict(x).latent_var
+
+
+def predictions(x, y, labels, weights):
+    few = SPARSE.inducing
+    posterior, gaussian = gj.GP(SPARSE.kernel, 0.1).condition(few, few[:, 0]), gj.fit_gaussian(few)
+    gappy = jax.numpy.where(x > 1, np.nan, x)
+    return posterior.predict(x).latent_var, gaussian.whiten(x), gaussian.impute(gappy)
 
 
 def sparse_fit(x, y, labels, weights):

@@ -13,7 +13,7 @@ from oracles import assert_close
 import gaussjax as gj
 
 USUAL = [jobs.gaussians, jobs.least_squares, jobs.lasso, jobs.discriminants, jobs.sparse_gp]
-OTHERS = [jobs.lasso_cv, jobs.bayesian, jobs.other_classifiers, jobs.sparse_fit]
+OTHERS = [jobs.lasso_cv, jobs.bayesian, jobs.other_classifiers, jobs.sparse_fit, jobs.predictions]
 
 
 def mesh(axis_type=AxisType.Explicit):

@@ -36,7 +36,8 @@ def when(condition: Array, compute: Callable[[], T], otherwise: T) -> T:
 @jax.custom_jvp
 def motion(value: Array) -> Array:
     """Zero, with the derivatives of ``value``, which itself need never be computed."""
-    return jnp.zeros_like(value)
+    # Plain zeros would not be batched under vmap, as their derivative is.
+    return jnp.where(False, value, 0)
 
 
 motion.defjvp(lambda primals, tangents: (motion(*primals), tangents[0]))

@@ -18,6 +18,11 @@ def _mesh(tree: Any) -> Any:
     return next((mesh for mesh in meshes if not mesh.empty), jax.sharding.get_abstract_mesh())
 
 
+def on_a_mesh(tree: Any) -> bool:
+    """Whether several devices may each hold a part."""
+    return bool((mesh := _mesh(tree)).auto_axes or mesh.explicit_axes) and mesh.size > 1
+
+
 def device_count(rows: Any) -> int:
     """Into how many equal parts a mesh may have cut the first axis."""
     mesh, n = _mesh(rows), len(jax.tree.leaves(rows)[0])
@@ -86,7 +91,7 @@ def lanes_in_turn(function: Callable[[], T]) -> T:
                 whole if part is None else part for part, whole in zip(lane, inputs, strict=True)
             ]
 
-        if (mesh := _mesh(inputs)).auto_axes or mesh.explicit_axes:
+        if on_a_mesh(inputs):
             outputs = jax.vmap(lambda lane: jax.core.eval_jaxpr(closed.jaxpr, merged(lane)))(lanes)
         else:
             outputs = jax.lax.map(lambda lane: run(merged(lane)), lanes)

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from gaussjax.core.control import when
+from gaussjax.core.devices import on_a_mesh
 from gaussjax.core.entrywise import MAX_SIDE
 from gaussjax.core.faults import Fault, require
 
@@ -160,6 +161,15 @@ def whiten_rows(factor: Array, rows: Array) -> Array:
     # As columns, row-major rows are already in the order that LAPACK wants.
     flat = rows.reshape(math.prod(rows.shape[:-1]), len(factor))
     return solve_lower(factor, flat.T).T.reshape(rows.shape)
+
+
+def whiten_queries(factor: Array, rows: Array) -> Array:
+    """As ``whiten_rows``, for rows that may be sharded, which a library's solve would gather."""
+    if not on_a_mesh(rows):
+        return whiten_rows(factor, rows)
+    inverse = invert_lower(factor).T
+    rough = rows @ inverse
+    return rough + (rows - rough @ jnp.tril(factor).T) @ inverse  # as accurate as substitution
 
 
 def invert_lower(factor: Array) -> Array:

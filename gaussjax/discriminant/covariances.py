@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.linalg import cholesky, solve_factored, whiten_rows
+from gaussjax.core.linalg import cholesky, solve_factored, whiten_queries
 from gaussjax.core.moments import gram
 from gaussjax.core.pytree import Pytree
 from gaussjax.distributions import conditioning, factors
@@ -57,7 +57,7 @@ class LowRank(Pytree):
 
     def squared(self, gaps: Array) -> Array:
         white = gaps / self.std
-        explained = whiten_rows(self.inner, white @ self.rows.T)
+        explained = whiten_queries(self.inner, white @ self.rows.T)
         return jnp.maximum((white**2).sum(-1) - (explained**2).sum(-1), 0)
 
     def solve(self, rows: Array) -> Array:

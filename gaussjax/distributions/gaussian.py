@@ -21,7 +21,14 @@ from gaussjax.core.arguments import (
 )
 from gaussjax.core.entrywise import entrywise
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.linalg import LOG_2PI, checked_cholesky, invert_lower, safe_sqrt, take
+from gaussjax.core.linalg import (
+    LOG_2PI,
+    checked_cholesky,
+    invert_lower,
+    safe_sqrt,
+    take,
+    whiten_queries,
+)
 from gaussjax.core.memory import map_in_blocks
 from gaussjax.core.public import public, public_entrywise, public_property
 from gaussjax.core.pytree import static
@@ -132,6 +139,8 @@ class Gaussian(Result):
     def whiten(self, x: Data) -> Array:
         """``inv(cholesky) (x - mean)``, which is standard normal if ``x`` is a draw."""
         x = self._points(x)
+        if not self.allow_singular and self._factor.ndim == 2:
+            return whiten_queries(self._factor, x - self.mean)
         if not self.allow_singular:
             return factors.whiten(self._factor, x - self.mean)
         white, possible = factors.whiten_on_support(self._factor, x - self.mean, jnp.abs(x))

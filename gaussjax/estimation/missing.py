@@ -71,7 +71,8 @@ def fit_gaussian_em(
 
     start = _pack(jnp.zeros(d, x.dtype), jnp.eye(d, dtype=x.dtype))
     step = functools.partial(_em_step, *jax.lax.stop_gradient((z, share)))
-    found = iterate(step, start, _MAX_STEPS if max_steps is None else max_steps)
+    budget = _MAX_STEPS if max_steps is None else max_steps
+    found = iterate(step, start, budget, lambda params: jnp.diag(_unpack(params, d)[1]).min() ** -2)
     params = at_minimum(loss, found.params)
 
     mean, factor = _unpack(params, d)

@@ -15,7 +15,7 @@ from gaussjax.core.linalg import (
     safe_sqrt,
     solve_factored,
     solve_lower,
-    whiten_rows,
+    whiten_queries,
 )
 from gaussjax.core.memory import refuse_oversized
 from gaussjax.core.model import Function, positive
@@ -92,7 +92,7 @@ class ExactPosterior(Posterior):
         return jnp.where(self._weights[self._order] > 0, cross, 0)
 
     def _roots(self, cross: Array) -> tuple[Array, Array]:
-        return whiten_rows(self._factor, cross), cross[:, :0]
+        return whiten_queries(self._factor, cross), cross[:, :0]
 
     def _grown(self, extra: int) -> Self:
         n = len(self._order)

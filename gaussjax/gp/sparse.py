@@ -16,7 +16,7 @@ from gaussjax.core.linalg import (
     nonzero,
     safe_sqrt,
     solve_lower,
-    whiten_rows,
+    whiten_queries,
 )
 from gaussjax.core.memory import map_in_blocks, refuse_oversized, stream_sum
 from gaussjax.core.model import Function, positive
@@ -124,7 +124,9 @@ class SparsePosterior(Posterior):
         return self._gp.kernel._matrix(x.T, self._gp._points.T)
 
     def _roots(self, cross: Array) -> tuple[Array, Array]:
-        return (features := whiten_rows(self._factor, cross)), whiten_rows(self._inner, features)
+        return (features := whiten_queries(self._factor, cross)), whiten_queries(
+            self._inner, features
+        )
 
     def _loo(self) -> tuple[Array, Array]:
         def moments(x: Array) -> tuple[Array, Array, Array]:

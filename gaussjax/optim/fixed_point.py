@@ -19,12 +19,16 @@ class FixedPoint(NamedTuple):
 
 
 def iterate(
-    step: Callable[[Array], tuple[Array, Array]], start: Array, max_steps: Any
+    step: Callable[[Array], tuple[Array, Array]],
+    start: Array,
+    max_steps: Any,
+    condition: Callable[[Array], Any] = lambda _: 1,
 ) -> FixedPoint:
     """Repeat ``step``, which gives the next iterate and how far it moved, in natural units.
 
     Such maps converge linearly, at times so slowly that one small move proves little. So this
     stops on the sum of the moves still to come, or when rounding keeps them from shrinking.
+    ``condition`` gives the factor by which an iterate magnifies that rounding.
     """
     tolerance = eps(start) ** (2 / 3)
 
@@ -32,7 +36,8 @@ def iterate(
         point, last, least, waited = carry
         params, move = step(point.params)
         waited = jnp.where(move < least, 0, waited + 1)
-        stuck = (waited >= _PATIENCE) & (move < eps(start) ** (1 / 3))
+        noise = jnp.maximum(eps(start) ** (1 / 3), 16 * eps(start) * condition(params))
+        stuck = (waited >= _PATIENCE) & (move < noise)
         near = (move == 0) | ((point.steps > 0) & (move < tolerance * (1 - move / last)))
         return (
             FixedPoint(params, point.steps + 1, near | stuck),

@@ -8,7 +8,14 @@ from jax import Array
 
 from gaussjax.core.control import motion
 from gaussjax.core.gram import differentiable_factor, gram_root, reflected, reflected_columns
-from gaussjax.core.linalg import LOG_2PI, nonzero, safe_sqrt, solve_factored, solve_lower
+from gaussjax.core.linalg import (
+    LOG_2PI,
+    nonzero,
+    safe_sqrt,
+    solve_factored,
+    solve_lower,
+    whiten_queries,
+)
 from gaussjax.core.moments import scatter, weighted_mean
 from gaussjax.core.pytree import Pytree, static
 from gaussjax.distributions import factors
@@ -93,7 +100,7 @@ class Belief(NamedTuple):
     def variance(self, loadings: Array, wide: Array | None) -> Array:
         """That of ``loadings @ u``, for each row of ``loadings``. ``wide`` is A, if it is."""
         if wide is None:
-            return (solve_lower(self.factor, loadings.T) ** 2).sum(0)
+            return (whiten_queries(self.factor, loadings) ** 2).sum(1)
         # As a sum of squares: the prior less what is explained would cancel.
         gain = solve_factored(self.factor, wide @ loadings.T)
         return ((loadings - gain.T @ wide) ** 2).sum(1) + (gain**2).sum(0)

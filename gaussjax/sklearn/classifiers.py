@@ -91,8 +91,8 @@ class _Discriminant(_Classifier):
         """If the fit is singular, try again without redundant columns. Those get means of 0."""
         try:
             return super()._fit(x, y, weights)
-        except ValueError:
-            if weights.sum() <= x.shape[1] + len(self.classes_):
+        except ValueError as error:
+            if "singular" not in str(error) or weights.sum() <= x.shape[1] + len(self.classes_):
                 raise
         return super()._fit(_without_copies(x), y, weights)
 
@@ -135,13 +135,28 @@ class QuadraticDiscriminantAnalysis(_Discriminant):
 
 
 class RegularizedDiscriminantAnalysis(_Weighted):
-    """``gaussjax.rda``."""
+    """``gaussjax.rda``. The default ``target`` suits even a column that each class fixes."""
 
-    def __init__(self, *, pooling: float = 0.5, shrinkage: float = 0.1, priors: Any = None) -> None:
-        self.pooling, self.shrinkage, self.priors = pooling, shrinkage, priors
+    def __init__(
+        self,
+        *,
+        pooling: float = 0.5,
+        shrinkage: float = 0.1,
+        target: str = "total",
+        priors: Any = None,
+    ) -> None:
+        self.pooling, self.shrinkage, self.target, self.priors = pooling, shrinkage, target, priors
 
     def _solve(self, x: np.ndarray, labels: np.ndarray, **options: Any) -> Any:
-        return gj.rda(x, labels, self.pooling, self.shrinkage, priors=self.priors, **options)
+        return gj.rda(
+            x,
+            labels,
+            self.pooling,
+            self.shrinkage,
+            target=self.target,
+            priors=self.priors,
+            **options,
+        )
 
 
 class BayesianQDA(_Weighted):
