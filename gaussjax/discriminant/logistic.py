@@ -77,10 +77,10 @@ def logistic_regression(
     classes = Classes.checked(x, labels, weights, num_classes)
     design = Design.of(x, 0 * weights, weights, intercept=True)
     basis, scale = _whitening(design, standardize, num_classes * penalty)
-    features = jnp.vstack([basis.T @ (x - design.centre).T, jnp.ones_like(weights)])
+    features = jnp.column_stack([(x - design.centre) @ basis, jnp.ones_like(weights)])
     problem = _Problem(classes, features, penalty * (basis.T * scale**2) @ basis)
 
-    start = jnp.zeros(num_classes * len(features), x.dtype)
+    start = jnp.zeros(num_classes * features.shape[1], x.dtype)
     loss, fixed = detached(problem.loss, start), jax.lax.stop_gradient(problem)
     best = minimise(loss, start, _MAX_STEPS if max_steps is None else max_steps, tolerance=1e-10)
     doubtful = (penalty == 0) & fixed.is_ever_sure(best.params)
@@ -100,18 +100,18 @@ def logistic_regression(
 
 
 class _Problem(NamedTuple):
-    """The loss in whitened coordinates. Arrays go by class and then by row, which sums faster."""
+    """The loss in whitened coordinates."""
 
     classes: Classes
-    features: Array  # the last is constant
+    features: Array  # the last column is constant
     stiffness: Array  # the penalty, as a matrix
 
     def table(self, params: Array) -> Array:
-        return params.reshape(-1, len(self.features))
+        return params.reshape(-1, self.features.shape[1])
 
     def loss(self, params: Array) -> Array:
         table, present, weights = self.table(params), self.classes.present, self.classes.weights
-        misfit = -jnp.where(self._own & self._counted, self._log_probs(params), 0).sum(0) @ weights
+        misfit = -jnp.where(self._own & self._counted, self._log_probs(params), 0).sum(1) @ weights
         shrinking = (table[:, :-1] @ self.stiffness * table[:, :-1]).sum() / 2
         # Neither a shift common to all classes nor a class without rows changes the likelihood.
         idle = ((present @ table) ** 2).sum() / len(table) + (~present @ table**2).sum()
@@ -121,20 +121,20 @@ class _Problem(NamedTuple):
         return (self._counted & (self._log_probs(params) < -7)).any()
 
     def widens_a_margin(self, step: Array) -> Array:
-        shifts = self.table(step) @ self.features
-        return (self._counted & ((self._own * shifts).sum(0) - shifts > 1 / 2)).any()
+        shifts = self.features @ self.table(step).T
+        return (self._counted & ((self._own * shifts).sum(1)[:, None] - shifts > 1 / 2)).any()
 
     def _log_probs(self, params: Array) -> Array:
-        log_shares = safe_log(self.classes.priors(None))[:, None]
-        return jax.nn.log_softmax(self.table(params) @ self.features + log_shares, axis=0)
+        log_shares = safe_log(self.classes.priors(None))
+        return jax.nn.log_softmax(self.features @ self.table(params).T + log_shares)
 
     @property
     def _own(self) -> Array:
-        return self.classes.labels == jnp.arange(len(self.classes.counts))[:, None]
+        return self.classes.labels[:, None] == jnp.arange(len(self.classes.counts))
 
     @property
     def _counted(self) -> Array:
-        return self.classes.present[:, None] & (self.classes.weights > 0)
+        return self.classes.present & (self.classes.weights[:, None] > 0)
 
 
 def _whitening(design: Design, standardize: bool, penalty: Array) -> tuple[Array, Array]:

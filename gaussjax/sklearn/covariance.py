@@ -1,13 +1,23 @@
 """Covariance estimators. ``score``, ``mahalanobis`` and ``error_norm`` are scikit-learn's own."""
 
+import functools
 from typing import Any, Self
 
+import jax
 import numpy as np
 import sklearn.covariance
 from sklearn.utils.validation import validate_data
 
 import gaussjax as gj
 from gaussjax.sklearn.base import AS_FLOATS, Estimator
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def _shrunk(x: Any, weights: Any, rule: str | None, share: Any) -> tuple[Any, gj.Gaussian]:
+    """In one program, so that the rule and the fit can share their passes over the rows."""
+    options: dict[str, Any] = {"weights": weights, "target": "identity"}
+    share = gj.shrinkage_intensity(x, rule, **options) if rule else share
+    return share, gj.fit_gaussian(x, shrinkage=share, allow_singular=True, **options)
 
 
 class EmpiricalCovariance(Estimator, sklearn.covariance.EmpiricalCovariance):
@@ -30,14 +40,11 @@ class EmpiricalCovariance(Estimator, sklearn.covariance.EmpiricalCovariance):
         )
 
     def _fit(self, x: np.ndarray, y: None, weights: np.ndarray) -> Any:
-        share = self._shrinkage
-        if isinstance(share, str):
-            share = self.shrinkage_ = float(
-                gj.shrinkage_intensity(x, share, weights=weights, target="identity")
-            )
-        return gj.fit_gaussian(
-            x, weights=weights, shrinkage=share, target="identity", allow_singular=True
-        )
+        rule = self._shrinkage if isinstance(self._shrinkage, str) else None
+        share, gaussian = _shrunk(x, weights, rule, None if rule else self._shrinkage)
+        if rule:
+            self.shrinkage_ = float(share)
+        return gaussian
 
     def _attributes(self, model: Any) -> dict[str, Any]:
         cov = np.asarray(model.cov)
