@@ -85,6 +85,7 @@ def map_in_blocks(function: Callable[[Array], T], rows: Array, width: int) -> T:
 
 def stream_sum(function: Callable[[Any, Array], T], rows: Any, weights: Array, width: int) -> T:
     """As ``sum_in_blocks``, for scratch so large that derivatives must go by blocks too."""
+    width *= max(block_size(1) // 2**23, 1)  # They keep several blocks, and a GPU's are large.
 
     def local(rows: Any, weights: Array) -> T:
         if _block_count(len(weights), width) <= 1:

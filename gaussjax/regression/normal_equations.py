@@ -97,7 +97,9 @@ class Wide(NamedTuple):
         for step in range(2):  # The second pass restores what the long columns cancelled.
             left = target - (self.rows * coef).sum(1) - penalty * alpha if step else target
             change = matrix @ (left @ matrix)
-            alpha, coef = alpha + change, coef + (change[:, None] * self.rows).sum(0)
+            coef += (change[:, None] * self.rows).sum(0)
+            # The correction must be added to the very number that it was found for.
+            alpha, coef = jax.lax.optimization_barrier((alpha + change, coef))
         rank = jnp.rint((found.span**2).sum() - jnp.trace(self.idle))
         span = self.rows.T @ matrix
         inverse_root = span @ matrix.T / self.scale[:, None]

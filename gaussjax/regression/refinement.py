@@ -27,7 +27,12 @@ class Line(NamedTuple):
 def _grid(size: Array, terms: int) -> Array:
     """A power of 2 such that ``terms`` products of its multiples, up to ``size``, sum exactly."""
     bits = max(int((1 - math.log2(eps(size) * terms)) / 2), 0)
-    return jnp.ldexp(jnp.ones_like(size), jnp.frexp(nonzero(size))[1] - bits)
+    # By clearing the mantissa, since jnp.ldexp goes through a power, which need not be exact.
+    word = jax.lax.bitcast_convert_type(nonzero(size), f"int{8 * size.dtype.itemsize}")
+    below = jax.lax.bitcast_convert_type(
+        word & -(1 << int(jnp.finfo(size.dtype).nmant)), size.dtype
+    )
+    return below * 2.0 ** (1 - bits)
 
 
 def _split(value: Array, grid: Array) -> tuple[Array, Array]:
