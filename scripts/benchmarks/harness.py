@@ -4,6 +4,7 @@ import dataclasses
 import statistics
 import sys
 import time
+import warnings
 from collections.abc import Callable
 
 import jax
@@ -31,7 +32,7 @@ class Job:
     title: str
     target: float
     contenders: list[Callable[[], Contender]]
-    rtol: float = 1e-6
+    rtol: float | None = 1e-6  # None for random draws, which cannot be compared
     once: bool = False  # time only the first call, compilation included
     maximise: bool = False  # answers are scores, and ours must be as high as each peer's
 
@@ -52,6 +53,16 @@ def plain(name, function, *args):
     """A contender that makes plain calls, on arguments that are already on the device."""
     args = jax.device_put(args)
     return Contender(name, lambda: function(*args))
+
+
+def peer(name, function, *args):
+    """The maker of a contender that runs on the host."""
+
+    def run():
+        with warnings.catch_warnings(action="ignore"):
+            return function(*args)
+
+    return lambda: Contender(name, run)
 
 
 def torch_device():
@@ -78,6 +89,12 @@ def _flat(answer):
     return np.concatenate([np.ravel(np.asarray(leaf)) for leaf in leaves])
 
 
+def _comparison(job, ours, theirs):
+    error = (theirs - ours if job.maximise else np.abs(theirs - ours)).max()
+    note = "" if error <= job.rtol * np.abs(ours).max() else f" DISAGREES by {error:.2g}"
+    return note + f" (reaches {theirs[0]:.3f})" * job.maximise
+
+
 def measure(job, rounds):
     """Print the job's rows. Contenders take turns, so that they share any drift in the machine."""
     contenders = []
@@ -96,13 +113,8 @@ def measure(job, rounds):
             while time.perf_counter() < deadline:
                 times.append(_timed(contender)[0])
     medians = [statistics.median(times) for times in samples]
-    ours = _flat(answers[0])
     for contender, first, median, answer in zip(contenders, firsts, medians, answers, strict=True):
-        theirs = _flat(answer)
-        error = (theirs - ours if job.maximise else np.abs(theirs - ours)).max()
-        note = "" if error <= job.rtol * np.abs(ours).max() else f" DISAGREES by {error:.2g}"
-        if job.maximise:
-            note += f" (reaches {theirs[0]:.3f})"
+        note = "" if job.rtol is None else _comparison(job, _flat(answers[0]), _flat(answer))
         scratch = f"{contender.scratch() / 1e6:,.1f}" if contender.scratch else ""
         ratio = f"{median / medians[0]:.1f}x"
         if contender.name == OURS and len(medians) > 1:

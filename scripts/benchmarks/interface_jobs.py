@@ -1,12 +1,11 @@
 """Each family through each way of calling it, on sizes that nothing was tuned for."""
 
 import functools
-import warnings
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from harness import OURS, Contender, Job, compiled, plain
+from harness import OURS, Job, compiled, peer, plain
 
 import gaussjax as gj
 
@@ -17,14 +16,6 @@ def data(n, d, dtype="float64"):
     x = rng.normal(size=(n, d)) + 0.5 * rng.normal(size=(n, 1))
     y = np.sin(x[:, 0]) + x[:, : d // 5].sum(1) + 0.3 * rng.normal(size=n)
     return x.astype(dtype), y.astype(dtype), np.digitize(y + rng.normal(size=n), [-0.7, 0.7])
-
-
-def peer(name, function, *args):
-    def run():
-        with warnings.catch_warnings(action="ignore"):
-            return function(*args)
-
-    return lambda: Contender(name, run)
 
 
 def families():
@@ -133,59 +124,6 @@ def kernel_job(n, d, dtype):
     return Job(f"grad: GP with three kernels, {n:,} x {d}, {dtype}", 2, [ours, tinygp], 1e-2)
 
 
-def other_jobs():
-    import pywt
-    import statsmodels.api as sm
-    from scipy import interpolate, stats
-    from sklearn import gaussian_process, neighbors
-
-    x, y, labels = data(20_011, 50)
-    column, knots, cov = x[:, 0], np.linspace(-6, 6, 18), np.cov(x.T)
-    signal, few = np.resize(y, 2**18), data(301, 3)[:2]
-    process = gaussian_process.GaussianProcessRegressor(
-        gaussian_process.kernels.RBF(), alpha=0.1, optimizer=None
-    )
-    pairs = {
-        "OLS with HC3 errors, 20,011 x 50": (
-            (lambda x, y: gj.ols(x, y, robust="HC3").std_errors, x, y),
-            ("statsmodels", lambda: sm.OLS(y, sm.add_constant(x)).fit(cov_type="HC3").bse),
-        ),
-        "Student-t density, 20,011 x 50": (
-            (lambda x, cov: gj.StudentT(4.0, x[0], cov).log_prob(x), x, cov),
-            ("SciPy", lambda: stats.multivariate_t(x[0], cov, 4.0).logpdf(x)),
-        ),
-        "cubic spline, 20,011 x 19": (
-            (gj.basis.CubicSpline(knots), column),
-            (
-                "SciPy",
-                lambda: interpolate.BSpline.design_matrix(
-                    column, np.pad(knots, 3, "edge"), 3
-                ).toarray()[:, 1:],
-            ),
-        ),
-        "wavelet transform, 262,144": (
-            (lambda y: gj.basis.wavelet_transform(y, 4), signal),
-            (
-                "PyWavelets",
-                lambda: np.concatenate(pywt.wavedec(signal, "db4", "periodization", 18)),
-            ),
-        ),
-        "shrunken centroids, 20,011 x 50": (
-            (lambda x, labels: gj.shrunken_centroids(x, labels, 2.0).means, x, labels),
-            (
-                "scikit-learn",
-                lambda: neighbors.NearestCentroid(shrink_threshold=2.0).fit(x, labels).centroids_,
-            ),
-        ),
-        "GP condition and predict, 301 x 3": (
-            (lambda x, y: gj.GP(gj.kernels.RBF(), 0.1).condition(x, y).predict(x).latent_std, *few),
-            ("scikit-learn", lambda: process.fit(*few).predict(few[0], return_std=True)[1]),
-        ),
-    }
-    for title, (ours, theirs) in pairs.items():
-        yield Job(f"Plain: {title}", 2, [functools.partial(plain, OURS, *ours), peer(*theirs)])
-
-
 def jobs(gpu):
     for family in families():
         yield from family_jobs(*family)
@@ -197,4 +135,3 @@ def jobs(gpu):
         (37, 2, "float64"),
     ):
         yield kernel_job(*size)
-    yield from other_jobs()

@@ -7,6 +7,7 @@ import argparse
 import itertools
 import re
 
+import call_jobs
 import classifier_jobs
 import gaussian_jobs
 import gp_jobs
@@ -30,10 +31,8 @@ def main():
     print(f"JAX {jax.__version__} on {jax.devices()[0].device_kind}\n")
     print("| Job | Library | Median, ms | First call, s | Scratch, MB | Ratio |")
     print("|---|---|--:|--:|--:|--:|")
-    others = (
-        family.jobs(gpu)
-        for family in (gp_jobs, workload_jobs, regression_jobs, classifier_jobs, interface_jobs)
-    )
+    families = gp_jobs, workload_jobs, regression_jobs, classifier_jobs, interface_jobs, call_jobs
+    others = (family.jobs(gpu) for family in families)
     for job in itertools.chain(gaussian_jobs.jobs(gpu, options.dtype), *others):
         if re.search(options.pattern, job.title):
             jax.clear_caches()
