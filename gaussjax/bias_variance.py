@@ -11,7 +11,7 @@ from jax import Array
 from gaussjax.core.arguments import Parameter, Rows, Unchecked
 from gaussjax.core.arrays import as_array
 from gaussjax.core.faults import Fault, inherit, require
-from gaussjax.core.linalg import eps
+from gaussjax.core.floats import eps
 from gaussjax.core.public import public
 from gaussjax.core.result import Result
 from gaussjax.core.shapes import expect_shape

@@ -4,7 +4,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import RowsWithGaps, check_rows, require_resolved
+from gaussjax.core.arguments import RowsWithGaps
+from gaussjax.core.checks import check_rows, require_resolved
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.public import public
 from gaussjax.core.result import Result

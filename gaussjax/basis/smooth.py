@@ -9,7 +9,7 @@ from jax import Array
 from gaussjax.basis.base import Basis, check_size, checked_range, extent
 from gaussjax.core.arguments import Data, Parameter, Rows, Weights
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.linalg import nonzero
+from gaussjax.core.floats import nonzero
 from gaussjax.core.moments import spread
 from gaussjax.core.public import public
 from gaussjax.core.pytree import static

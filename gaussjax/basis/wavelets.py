@@ -15,11 +15,10 @@ from jax import Array
 from jax.scipy.special import ndtri
 
 from gaussjax.basis.base import Basis, check_size, checked_range, extent
-from gaussjax.core.arguments import Data, Parameter, Rows, Targets, Weights, check_choice
-from gaussjax.core.faults import Fault, require
+from gaussjax.core.arguments import Data, Parameter, Rows, Targets, Weights
+from gaussjax.core.checks import check_choice, check_penalty
 from gaussjax.core.public import public
 from gaussjax.core.pytree import static
-from gaussjax.core.shapes import expect_shape
 from gaussjax.optim.proximal import soft_threshold
 
 _MAX_ORDER = 20
@@ -92,8 +91,7 @@ def wavelet_smooth(
     if threshold is None:
         deviation = jnp.median(jnp.abs(found[len(found) // 2 :])) / ndtri(jnp.array(0.75, y.dtype))
         threshold = deviation * math.sqrt(2 * math.log(len(y)))
-    expect_shape("threshold", threshold, ())
-    require(threshold >= 0, Fault.NEGATIVE, "threshold")
+    check_penalty("threshold", threshold, ())
     kept = soft_threshold(found, threshold) if rule == "soft" else found * (abs(found) > threshold)
     return _synthesise(kept.at[0].set(found[0]), order)[extra // 2 :][: len(y)]
 

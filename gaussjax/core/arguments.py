@@ -6,7 +6,7 @@ sees a checked JAX array in the working precision.
 
 import enum
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 import jax
@@ -171,39 +171,3 @@ def _training_rows(kinds: dict[str, Kind], arrays: dict[str, Array]) -> dict[str
     masked = {name: overwrite(array) for name, array in arrays.items() if kinds[name] in ROW_KINDS}
     # Otherwise the gradient in a weight of 0 would be that of adding the stand-in.
     return masked | {"weights": jnp.where(kept, weights, 0)}
-
-
-def check_rows(x: Array, weights: Array) -> None:
-    """Check that there is something to fit."""
-    if not len(x):
-        raise ValueError(Fault.NO_ROWS.value)
-    if not x.size:
-        raise ValueError(f"`x` has shape {x.shape}, but needs at least one column.")
-    require((weights > 0).any(), Fault.NO_ROWS)
-
-
-def require_resolved(x: Array, step: Array, fault: Fault) -> None:
-    """Check that floats near each column of ``x`` are at most ``step`` apart."""
-    fine = jnp.spacing(jax.lax.stop_gradient(jnp.abs(x).max(0, initial=0))) <= step
-    require(fine, fault, jnp.argmin(fine))
-
-
-def check_mass(mass: Array) -> None:
-    """Check the probability that an interval or a region is to hold."""
-    expect_shape("mass", mass, ())
-    require((mass >= 0) & (mass < 1), Fault.NOT_A_PROBABILITY, "mass")
-
-
-def check_share(name: str, share: Array) -> None:
-    expect_shape(name, share, ())
-    require((share >= 0) & (share <= 1), Fault.NOT_A_PROBABILITY, name)
-
-
-def check_choice(name: str, value: str, choices: Sequence[str]) -> None:
-    if value not in choices:
-        raise ValueError(f"`{name}` is {value!r}, but should be one of {choices}.")
-
-
-def draw_shape(shape: int | Sequence[int]) -> tuple[int, ...]:
-    """The leading axes of some draws."""
-    return tuple(shape) if isinstance(shape, Sequence) else (shape,)

@@ -8,7 +8,7 @@ from jax import Array
 
 from gaussjax.core.arguments import Labels, Weights
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.linalg import safe_sqrt
+from gaussjax.core.floats import safe_sqrt
 from gaussjax.core.public import public
 from gaussjax.core.shapes import expect_shape
 

@@ -8,9 +8,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.blocks import reduce_in_blocks
 from gaussjax.core.control import derived_as, motion, when
-from gaussjax.core.linalg import cholesky, eps, invert_lower, nonzero, solve_lower
-from gaussjax.core.memory import reduce_in_blocks
+from gaussjax.core.floats import eps, nonzero
+from gaussjax.core.linalg import cholesky, invert_lower, solve_lower
 
 
 class Root(NamedTuple):

@@ -9,9 +9,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.blocks import block_size, sum_in_blocks
 from gaussjax.core.control import derived_as
 from gaussjax.core.devices import by_device
-from gaussjax.core.memory import block_size, sum_in_blocks
 
 _Sum = Callable[[Array, Array, Array], Array]
 

@@ -12,24 +12,7 @@ from gaussjax.core.control import when
 from gaussjax.core.devices import on_a_mesh
 from gaussjax.core.entrywise import MAX_SIDE
 from gaussjax.core.faults import Fault, require
-
-LOG_2PI = math.log(2 * math.pi)
-
-
-def eps(array: Array) -> float:
-    """The relative spacing of floats in the precision of ``array``."""
-    return float(jnp.finfo(array.dtype).eps)
-
-
-def safe_sqrt(value: Array) -> Array:
-    """A square root that is 0, with derivative 0, where ``value`` is not positive."""
-    zero = value <= 0
-    return jnp.where(zero, 0, jnp.sqrt(jnp.where(zero, 1, value)))
-
-
-def nonzero(scale: Array) -> Array:
-    """A scale to divide by: 1 where it is 0."""
-    return jnp.where(scale > 0, scale, 1)
+from gaussjax.core.floats import eps
 
 
 def diagonal(matrix: Array) -> Array:

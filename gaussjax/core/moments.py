@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.blocks import sum_in_blocks
 from gaussjax.core.devices import row_at
-from gaussjax.core.linalg import nonzero, safe_sqrt
-from gaussjax.core.memory import sum_in_blocks
+from gaussjax.core.floats import nonzero, safe_sqrt
 
 
 def _weighted_sum(rows: Array, weights: Array) -> Array:

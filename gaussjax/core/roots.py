@@ -14,17 +14,9 @@ from jax import Array
 from gaussjax.core.devices import device_count
 from gaussjax.core.entrywise import MAX_SIDE
 from gaussjax.core.faults import Fault, require
+from gaussjax.core.floats import eps, nonzero, safe_sqrt
 from gaussjax.core.gram import differentiable_factor, gram_root, reflected
-from gaussjax.core.linalg import (
-    cholesky,
-    diagonal,
-    diagonal_matrix,
-    eps,
-    nonzero,
-    safe_sqrt,
-    solve_lower,
-    symmetrised,
-)
+from gaussjax.core.linalg import cholesky, diagonal, diagonal_matrix, solve_lower, symmetrised
 from gaussjax.core.moments import scatter
 
 # Above this many columns, the library's QR is much the faster.

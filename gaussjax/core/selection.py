@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.linalg import safe_sqrt
+from gaussjax.core.floats import safe_sqrt
 from gaussjax.core.moments import weighted_mean
 
 

@@ -1,5 +1,6 @@
-"""Shape checks that name the argument."""
+"""Shapes of arguments, and checks of them that name the argument."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import chex
@@ -31,3 +32,8 @@ def expect_columns(x: Any, d: int) -> None:
 
 def _describe(shape: tuple[Any, ...]) -> str:
     return str(tuple(shape)).replace("Ellipsis", "...").replace("'", "") if shape else "a scalar"
+
+
+def draw_shape(shape: int | Sequence[int]) -> tuple[int, ...]:
+    """The leading axes of some draws."""
+    return tuple(shape) if isinstance(shape, Sequence) else (shape,)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import gammainc, gammaincc, gammaln, ndtri
 
-from gaussjax.core.linalg import LOG_2PI, eps
+from gaussjax.core.floats import LOG_2PI, eps
 
 
 def stirling_error(a: Array) -> Array:

@@ -7,14 +7,13 @@ import jax.numpy as jnp
 from jax import Array
 
 from gaussjax.core.arguments import Folds, GroupCount, Labels, Parameter, Rows, Weights
-from gaussjax.core.faults import Fault, map_checked, require
+from gaussjax.core.checks import check_penalty
+from gaussjax.core.faults import map_checked
+from gaussjax.core.floats import nonzero, safe_log, safe_sqrt
 from gaussjax.core.folds import split_weights
-from gaussjax.core.linalg import nonzero, safe_sqrt
 from gaussjax.core.public import public
-from gaussjax.core.shapes import expect_shape
 from gaussjax.discriminant import checks
 from gaussjax.discriminant.classes import Classes
-from gaussjax.discriminant.classifier import safe_log
 from gaussjax.discriminant.covariances import Factored
 from gaussjax.discriminant.linear import LinearClassifier, pooled_divisor, tied_fields
 from gaussjax.optim.proximal import soft_threshold
@@ -97,8 +96,7 @@ def shrunken_centroids(
         errors = _cross_validate(classes, priors, thresholds, folds)
         threshold = thresholds[jnp.argmin(errors)]
         fields |= {"thresholds": thresholds, "errors": errors}
-    expect_shape("threshold", threshold, ())
-    require(threshold >= 0, Fault.NEGATIVE, "threshold")
+    check_penalty("threshold", threshold, ())
     shrunk = offsets.shrunk(threshold)
     fields |= {"means": classes.centre + offsets.std * shrunk, "selected": (shrunk != 0).any(0)}
     return ShrunkenCentroids(**fields, threshold=threshold, scores=offsets.scores)

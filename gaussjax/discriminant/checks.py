@@ -5,7 +5,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.linalg import cholesky, eps, is_definite
+from gaussjax.core.floats import eps
+from gaussjax.core.linalg import cholesky, is_definite
 from gaussjax.discriminant.classes import Classes
 from gaussjax.distributions import factors
 

@@ -6,12 +6,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import check_rows
+from gaussjax.core.blocks import sum_in_blocks
+from gaussjax.core.checks import check_rows
 from gaussjax.core.faults import Fault, require
+from gaussjax.core.floats import nonzero
 from gaussjax.core.grouping import sum_by_group
 from gaussjax.core.labels import as_groups
-from gaussjax.core.linalg import nonzero
-from gaussjax.core.memory import sum_in_blocks
 from gaussjax.core.moments import outer_sum
 from gaussjax.core.pytree import Pytree
 from gaussjax.core.shapes import expect_shape

@@ -8,31 +8,19 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import (
-    Integers,
-    Labels,
-    Rows,
-    UncheckedRows,
-    Weights,
-    check_choice,
-    draw_shape,
-)
+from gaussjax.core.arguments import Integers, Labels, Rows, UncheckedRows, Weights
+from gaussjax.core.blocks import map_in_blocks
+from gaussjax.core.checks import check_choice
 from gaussjax.core.faults import Fault, require
+from gaussjax.core.floats import eps, safe_log
 from gaussjax.core.labels import as_groups
-from gaussjax.core.linalg import eps, nonzero
-from gaussjax.core.memory import map_in_blocks
 from gaussjax.core.public import public, public_property
 from gaussjax.core.pytree import static
 from gaussjax.core.result import Fitted
-from gaussjax.core.shapes import expect_columns
+from gaussjax.core.shapes import draw_shape, expect_columns
 from gaussjax.core.special import log_kernel, log_unit_gamma
 from gaussjax.discriminant import leave_one_out
 from gaussjax.discriminant.covariances import Factored, LowRank
-
-
-def safe_log(probabilities: Array) -> Array:
-    """A logarithm that is -inf, with derivative 0, at 0."""
-    return jnp.where(probabilities > 0, jnp.log(nonzero(probabilities)), -jnp.inf)
 
 
 class Classifier(Fitted):

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.linalg import eps, nonzero
+from gaussjax.core.floats import eps, nonzero
 
 
 class Removal(NamedTuple):

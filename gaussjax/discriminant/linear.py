@@ -7,24 +7,18 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import (
-    GroupCount,
-    Labels,
-    NumberOrName,
-    Parameter,
-    Rows,
-    Weights,
-    check_choice,
-)
+from gaussjax.core.arguments import GroupCount, Labels, NumberOrName, Parameter, Rows, Weights
+from gaussjax.core.checks import check_choice
 from gaussjax.core.control import when
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.linalg import eps, leading_eigenvectors, nonzero, safe_sqrt
+from gaussjax.core.floats import eps, nonzero, safe_log, safe_sqrt
+from gaussjax.core.linalg import leading_eigenvectors
 from gaussjax.core.public import public, public_property
 from gaussjax.core.pytree import static
 from gaussjax.core.shapes import expect_columns
 from gaussjax.discriminant import checks
 from gaussjax.discriminant.classes import Classes
-from gaussjax.discriminant.classifier import GenerativeClassifier, safe_log
+from gaussjax.discriminant.classifier import GenerativeClassifier
 from gaussjax.discriminant.covariances import Factored, LowRank
 from gaussjax.estimation import shrinkage as shrinking
 

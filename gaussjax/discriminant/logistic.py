@@ -8,15 +8,16 @@ import jax.numpy as jnp
 from jax import Array
 
 from gaussjax.core.arguments import GroupCount, Integers, Labels, Parameter, Rows, Weights
+from gaussjax.core.checks import check_penalty
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.linalg import eps, nonzero
+from gaussjax.core.floats import eps, nonzero, safe_log
 from gaussjax.core.public import public
 from gaussjax.core.shapes import expect_columns
 from gaussjax.discriminant.classes import Classes
-from gaussjax.discriminant.classifier import Classifier, safe_log
+from gaussjax.discriminant.classifier import Classifier
 from gaussjax.optim.implicit import at_minimum, detached
 from gaussjax.optim.minimise import minimise
-from gaussjax.regression.design import Design, check_penalty
+from gaussjax.regression.design import Design
 from gaussjax.regression.normal_equations import Tall, equations
 
 _MAX_STEPS = 5000

@@ -10,16 +10,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import (
-    GroupCount,
-    Labels,
-    Parameter,
-    Rows,
-    Weights,
-    check_choice,
-    check_share,
-)
-from gaussjax.core.linalg import invert_lower, nonzero
+from gaussjax.core.arguments import GroupCount, Labels, Parameter, Rows, Weights
+from gaussjax.core.checks import check_choice, check_share
+from gaussjax.core.floats import nonzero
+from gaussjax.core.linalg import invert_lower
 from gaussjax.core.memory import refuse_oversized
 from gaussjax.core.public import public
 from gaussjax.core.shapes import expect_columns

@@ -6,14 +6,13 @@ import numpy as np
 from jax import Array
 
 from gaussjax.core.arguments import Data, GroupCount, Labels, Parameter, Rows, Weights
+from gaussjax.core.blocks import map_in_blocks
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.linalg import nonzero
-from gaussjax.core.memory import map_in_blocks
+from gaussjax.core.floats import nonzero, safe_log
 from gaussjax.core.public import public
 from gaussjax.core.shapes import expect_shape
 from gaussjax.discriminant import checks
 from gaussjax.discriminant.classes import Classes
-from gaussjax.discriminant.classifier import safe_log
 
 _NODES = np.linspace(-5.5, 5.5, 45)  # in standard deviations
 

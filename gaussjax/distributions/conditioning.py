@@ -8,7 +8,8 @@ import numpy as np
 from jax import Array
 
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.linalg import LOG_2PI, cholesky, solve_lower, take
+from gaussjax.core.floats import LOG_2PI
+from gaussjax.core.linalg import cholesky, solve_lower, take
 from gaussjax.core.roots import triangularise
 from gaussjax.core.shapes import expect_shape
 from gaussjax.distributions import factors

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.linalg import safe_sqrt
+from gaussjax.core.floats import safe_sqrt
 from gaussjax.core.public import public, public_entrywise
 from gaussjax.core.shapes import expect_shape
 from gaussjax.distributions import factors

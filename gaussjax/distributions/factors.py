@@ -11,18 +11,17 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.blocks import map_in_blocks
 from gaussjax.core.entrywise import MAX_SIDE, entrywise
 from gaussjax.core.faults import Fault, require
+from gaussjax.core.floats import eps, safe_sqrt
 from gaussjax.core.linalg import (
     checked_cholesky,
     diagonal,
     diagonal_matrix,
-    eps,
     invert_lower,
-    safe_sqrt,
     whiten_rows,
 )
-from gaussjax.core.memory import map_in_blocks
 from gaussjax.core.roots import rank_revealing_root, triangularise
 from gaussjax.core.shapes import BATCH_HINT, expect_shape
 

@@ -9,31 +9,17 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import (
-    Data,
-    Integers,
-    Maskable,
-    Parameter,
-    Unchecked,
-    Weights,
-    check_mass,
-    draw_shape,
-)
+from gaussjax.core.arguments import Data, Integers, Maskable, Parameter, Unchecked, Weights
+from gaussjax.core.blocks import map_in_blocks
+from gaussjax.core.checks import check_mass
 from gaussjax.core.entrywise import entrywise
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.linalg import (
-    LOG_2PI,
-    checked_cholesky,
-    invert_lower,
-    safe_sqrt,
-    take,
-    whiten_queries,
-)
-from gaussjax.core.memory import map_in_blocks
+from gaussjax.core.floats import LOG_2PI, safe_sqrt
+from gaussjax.core.linalg import checked_cholesky, invert_lower, take, whiten_queries
 from gaussjax.core.public import public, public_entrywise, public_property
 from gaussjax.core.pytree import static
 from gaussjax.core.result import Result
-from gaussjax.core.shapes import BATCH_HINT, expect_shape
+from gaussjax.core.shapes import BATCH_HINT, draw_shape, expect_shape
 from gaussjax.distributions import conditioning, factors, geometry, linear_system
 
 

@@ -11,7 +11,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.linalg import checked_cholesky, diagonal_matrix, eps, safe_sqrt, solve_lower
+from gaussjax.core.floats import eps, safe_sqrt
+from gaussjax.core.linalg import checked_cholesky, diagonal_matrix, solve_lower
 from gaussjax.core.roots import (
     householder,
     rank_revealing_root,

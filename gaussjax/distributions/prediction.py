@@ -3,9 +3,10 @@
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import Parameter, Unchecked, Weights, check_mass
+from gaussjax.core.arguments import Parameter, Unchecked, Weights
+from gaussjax.core.checks import check_mass
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.linalg import nonzero, safe_sqrt
+from gaussjax.core.floats import nonzero, safe_sqrt
 from gaussjax.core.public import public
 from gaussjax.core.result import Result
 from gaussjax.core.shapes import expect_shape

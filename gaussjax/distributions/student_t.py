@@ -7,8 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import Data, Parameter, draw_shape
+from gaussjax.core.arguments import Data, Parameter
 from gaussjax.core.public import public, public_property
+from gaussjax.core.shapes import draw_shape
 from gaussjax.core.special import log_kernel, log_unit_gamma
 from gaussjax.distributions import factors
 from gaussjax.distributions.scaled import Scaled, require_df

@@ -8,11 +8,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import Data, Parameter, draw_shape
+from gaussjax.core.arguments import Data, Parameter
 from gaussjax.core.faults import Fault, map_checked, require
-from gaussjax.core.linalg import LOG_2PI, checked_cholesky, solve_lower, whiten_rows
+from gaussjax.core.floats import LOG_2PI
+from gaussjax.core.linalg import checked_cholesky, solve_lower, whiten_rows
 from gaussjax.core.public import public, public_property
-from gaussjax.core.shapes import BATCH_HINT, expect_shape
+from gaussjax.core.shapes import BATCH_HINT, draw_shape, expect_shape
 from gaussjax.core.special import stirling_error
 from gaussjax.distributions import factors
 from gaussjax.distributions.scaled import Scaled, require_df

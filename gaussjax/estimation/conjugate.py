@@ -12,13 +12,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import Data, Parameter, Rows, Weights, draw_shape
+from gaussjax.core.arguments import Data, Parameter, Rows, Weights
 from gaussjax.core.faults import Fault, map_checked, require
-from gaussjax.core.linalg import LOG_2PI, checked_cholesky, safe_sqrt
+from gaussjax.core.floats import LOG_2PI, safe_sqrt
+from gaussjax.core.linalg import checked_cholesky
 from gaussjax.core.moments import variance, weighted_mean
 from gaussjax.core.public import public
 from gaussjax.core.roots import add_scatter
-from gaussjax.core.shapes import BATCH_HINT, expect_columns, expect_shape
+from gaussjax.core.shapes import BATCH_HINT, draw_shape, expect_columns, expect_shape
 from gaussjax.core.special import log_gamma_ratio
 from gaussjax.distributions import factors, linear_system
 from gaussjax.distributions.gaussian import Gaussian

@@ -3,7 +3,8 @@
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import NumberOrName, Rows, Weights, check_choice
+from gaussjax.core.arguments import NumberOrName, Rows, Weights
+from gaussjax.core.checks import check_choice
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.linalg import cholesky, is_definite
 from gaussjax.core.moments import scatter, variance, weighted_mean

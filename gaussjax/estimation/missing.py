@@ -9,10 +9,10 @@ import numpy as np
 from jax import Array
 
 from gaussjax.core.arguments import Integers, RowsWithGaps, Weights
+from gaussjax.core.blocks import map_in_blocks, sum_in_blocks
 from gaussjax.core.entrywise import entrywise
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.linalg import cholesky, is_definite, whiten_rows
-from gaussjax.core.memory import map_in_blocks, sum_in_blocks
 from gaussjax.core.moments import spread, weighted_mean
 from gaussjax.core.public import public
 from gaussjax.core.result import Fitted

@@ -5,7 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from gaussjax.core.arguments import Data, GroupCount, Labels, Parameter, Rows, Weights, check_mass
+from gaussjax.core.arguments import Data, GroupCount, Labels, Parameter, Rows, Weights
+from gaussjax.core.checks import check_mass
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.labels import as_groups
 from gaussjax.core.moments import variance, weighted_mean

@@ -6,9 +6,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import NumberOrName, Rows, Weights, check_choice, check_share
-from gaussjax.core.linalg import nonzero
-from gaussjax.core.memory import sum_in_blocks
+from gaussjax.core.arguments import NumberOrName, Rows, Weights
+from gaussjax.core.blocks import sum_in_blocks
+from gaussjax.core.checks import check_choice, check_share
+from gaussjax.core.floats import nonzero
 from gaussjax.core.moments import scatter, variance, weighted_mean
 from gaussjax.core.public import public
 

@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.linalg import LOG_2PI, cholesky, eps, solve_lower
+from gaussjax.core.floats import LOG_2PI, eps
+from gaussjax.core.linalg import cholesky, solve_lower
 from gaussjax.core.tiles import Grid
 
 

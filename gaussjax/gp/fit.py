@@ -9,15 +9,8 @@ import optax
 from jax import Array
 
 from gaussjax.core import faults
-from gaussjax.core.arguments import (
-    Bounds,
-    Integers,
-    Rows,
-    Targets,
-    Weights,
-    check_choice,
-    check_rows,
-)
+from gaussjax.core.arguments import Bounds, Integers, Rows, Targets, Weights
+from gaussjax.core.checks import check_choice, check_rows
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.public import public
 from gaussjax.core.result import Fitted

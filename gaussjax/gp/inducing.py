@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.linalg import eps, nonzero
+from gaussjax.core.floats import eps, nonzero
 from gaussjax.gp.starts import scattered_rows
 from gaussjax.kernels import Kernel
 

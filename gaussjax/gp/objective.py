@@ -11,7 +11,7 @@ from jax.flatten_util import ravel_pytree
 
 from gaussjax.core.control import motion
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.linalg import eps, nonzero
+from gaussjax.core.floats import eps, nonzero
 from gaussjax.core.moments import spread, weighted_mean
 from gaussjax.core.shapes import expect_shape
 from gaussjax.core.special import log_kernel

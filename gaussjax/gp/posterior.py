@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from gaussjax.core.arguments import Rows, Targets, Weights
+from gaussjax.core.blocks import map_in_blocks
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.memory import map_in_blocks
 from gaussjax.core.public import public, public_property
 from gaussjax.core.pytree import static
 from gaussjax.core.result import Fitted

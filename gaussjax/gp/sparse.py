@@ -8,17 +8,16 @@ import jax.numpy as jnp
 from jax import Array
 
 from gaussjax.core.arrays import as_array
+from gaussjax.core.blocks import map_in_blocks, stream_sum
+from gaussjax.core.floats import LOG_2PI, nonzero, safe_sqrt
 from gaussjax.core.linalg import (
-    LOG_2PI,
     cholesky,
     invert_lower,
     jittered_cholesky,
-    nonzero,
-    safe_sqrt,
     solve_lower,
     whiten_queries,
 )
-from gaussjax.core.memory import map_in_blocks, refuse_oversized, stream_sum
+from gaussjax.core.memory import refuse_oversized
 from gaussjax.core.model import Function, positive
 from gaussjax.core.moments import gram
 from gaussjax.core.shapes import expect_shape

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.linalg import nonzero
+from gaussjax.core.floats import nonzero
 from gaussjax.core.moments import spread, weighted_mean
 from gaussjax.gp.objective import target_scale
 from gaussjax.gp.process import Process

@@ -13,7 +13,7 @@ from jax import Array
 
 from gaussjax.core.arguments import Rows
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.linalg import nonzero
+from gaussjax.core.floats import nonzero
 from gaussjax.core.model import Function, Model, positive
 from gaussjax.core.moments import weighted_mean
 from gaussjax.core.public import public

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.linalg import nonzero, safe_sqrt
+from gaussjax.core.floats import nonzero, safe_sqrt
 from gaussjax.core.model import positive
 from gaussjax.core.moments import weighted_mean
 from gaussjax.kernels.base import Features, Kernel

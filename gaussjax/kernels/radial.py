@@ -10,7 +10,7 @@ from jax import Array
 from jax.custom_derivatives import SymbolicZero
 
 from gaussjax.core.fan_out import fan_out
-from gaussjax.core.linalg import eps
+from gaussjax.core.floats import eps
 
 _COLUMNS_AT_ONCE = 16
 

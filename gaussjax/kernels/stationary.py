@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import require_resolved
+from gaussjax.core.checks import require_resolved
 from gaussjax.core.control import motion
 from gaussjax.core.faults import Fault
 from gaussjax.core.model import positive

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.linalg import eps
+from gaussjax.core.floats import eps
 
 _PATIENCE = 20
 

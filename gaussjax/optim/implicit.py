@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from gaussjax.core.control import motion
-from gaussjax.core.linalg import eps
+from gaussjax.core.floats import eps
 
 _Loss = Callable[[Array], Array]
 

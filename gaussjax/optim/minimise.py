@@ -9,7 +9,7 @@ import optax
 from jax import Array
 
 from gaussjax.core.arrays import cast
-from gaussjax.core.linalg import eps
+from gaussjax.core.floats import eps
 from gaussjax.optim.lbfgs import lbfgs
 
 _SAME_BASIN = 0.2

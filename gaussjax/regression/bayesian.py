@@ -3,10 +3,13 @@
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import Integers, Parameter, Rows, Targets, Weights, check_rows
+from gaussjax.core.arguments import Integers, Parameter, Rows, Targets, Weights
+from gaussjax.core.blocks import map_in_blocks
+from gaussjax.core.checks import check_rows
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.linalg import nonzero, safe_sqrt, whiten_rows
-from gaussjax.core.memory import map_in_blocks, refuse_oversized
+from gaussjax.core.floats import nonzero, safe_sqrt
+from gaussjax.core.linalg import whiten_rows
+from gaussjax.core.memory import refuse_oversized
 from gaussjax.core.public import public, public_property
 from gaussjax.core.roots import triangularise
 from gaussjax.core.shapes import BATCH_HINT, expect_columns, expect_shape

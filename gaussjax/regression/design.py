@@ -6,15 +6,16 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import UncheckedRows, check_rows
+from gaussjax.core.arguments import UncheckedRows
+from gaussjax.core.blocks import map_in_blocks, sum_in_blocks, sum_over_few
+from gaussjax.core.checks import check_rows
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.linalg import nonzero, safe_sqrt
-from gaussjax.core.memory import map_in_blocks, sum_in_blocks, sum_over_few
+from gaussjax.core.floats import nonzero, safe_sqrt
 from gaussjax.core.moments import gram, mean_and_rest
 from gaussjax.core.public import public
 from gaussjax.core.pytree import Pytree, static
 from gaussjax.core.result import Fitted
-from gaussjax.core.shapes import expect_columns, expect_shape
+from gaussjax.core.shapes import expect_columns
 
 
 class Design(Pytree):
@@ -122,13 +123,6 @@ def require_in_range(design: Design, squares: Array) -> None:
         info, size = jnp.finfo(data.dtype), jax.lax.stop_gradient(jnp.abs(data[:8]).max(0))
         lost = (sums < info.tiny / info.eps) & (size > 0) & (size**2 < info.tiny / info.eps)
         require(~lost, Fault.UNDERFLOW, name)
-
-
-def check_penalty(name: str, penalty: Array, *shapes: tuple[Any, ...]) -> None:
-    expect_shape(name, penalty, *shapes)
-    if not penalty.size:
-        raise ValueError(f"`{name}` is empty.")
-    require(penalty >= 0, Fault.NEGATIVE, name)
 
 
 class LinearFit(Fitted):

@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.floats import eps, nonzero
 from gaussjax.core.gram import gram_root, reflected_columns
-from gaussjax.core.linalg import eps, nonzero
 from gaussjax.optim.implicit import at_minimum, detached
 from gaussjax.optim.minimise import minimise
 from gaussjax.regression.evidence import Digest, infer

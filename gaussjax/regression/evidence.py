@@ -7,15 +7,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from gaussjax.core.control import motion
+from gaussjax.core.floats import LOG_2PI, nonzero, safe_sqrt
 from gaussjax.core.gram import differentiable_factor, gram_root, reflected, reflected_columns
-from gaussjax.core.linalg import (
-    LOG_2PI,
-    nonzero,
-    safe_sqrt,
-    solve_factored,
-    solve_lower,
-    whiten_queries,
-)
+from gaussjax.core.linalg import solve_factored, solve_lower, whiten_queries
 from gaussjax.core.moments import scatter, weighted_mean
 from gaussjax.core.pytree import Pytree, static
 from gaussjax.distributions import factors

@@ -8,8 +8,8 @@ from jax import Array
 
 from gaussjax.core.control import derived_as, motion
 from gaussjax.core.faults import Fault, require
+from gaussjax.core.floats import nonzero, safe_sqrt
 from gaussjax.core.gram import Root, gram_root, reflected, reflected_columns, whitening
-from gaussjax.core.linalg import nonzero, safe_sqrt
 from gaussjax.regression.design import Design, require_in_range
 
 

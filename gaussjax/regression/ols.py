@@ -7,11 +7,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import Parameter, Rows, Targets, Weights, check_choice, check_mass
+from gaussjax.core.arguments import Parameter, Rows, Targets, Weights
+from gaussjax.core.blocks import map_in_blocks
+from gaussjax.core.checks import check_choice, check_mass
 from gaussjax.core.control import derived_as
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.linalg import LOG_2PI, cholesky, eps, nonzero, safe_sqrt, solve_lower
-from gaussjax.core.memory import map_in_blocks
+from gaussjax.core.floats import LOG_2PI, eps, nonzero, safe_sqrt
+from gaussjax.core.linalg import cholesky, solve_lower
 from gaussjax.core.moments import outer_sum
 from gaussjax.core.public import public, public_property
 from gaussjax.core.pytree import static

@@ -11,8 +11,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.linalg import eps, nonzero
-from gaussjax.core.memory import sum_in_blocks
+from gaussjax.core.blocks import sum_in_blocks
+from gaussjax.core.floats import eps, nonzero
 from gaussjax.regression.design import Design
 
 _MAX_PASSES = 5

@@ -8,12 +8,13 @@ import jax.numpy as jnp
 from jax import Array
 
 from gaussjax.core.arguments import Parameter, Rows, Targets, Weights
+from gaussjax.core.checks import check_penalty
 from gaussjax.core.control import derived_as, when
 from gaussjax.core.faults import Fault, require
+from gaussjax.core.floats import eps, nonzero
 from gaussjax.core.gram import Directions, directions, whitening
-from gaussjax.core.linalg import eps, nonzero
 from gaussjax.core.public import public
-from gaussjax.regression.design import Design, LinearFit, check_penalty
+from gaussjax.regression.design import Design, LinearFit
 from gaussjax.regression.normal_equations import Tall, Wide, at_optimum, equations
 from gaussjax.regression.refinement import refine
 

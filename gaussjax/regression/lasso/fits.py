@@ -7,11 +7,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from gaussjax.core.arguments import Folds, Integers, Parameter, Rows, Targets, Weights
+from gaussjax.core.checks import check_penalty
 from gaussjax.core.faults import Fault, map_checked, require
+from gaussjax.core.floats import eps, nonzero
 from gaussjax.core.folds import Validation, split_weights
-from gaussjax.core.linalg import eps, nonzero
 from gaussjax.core.public import public
-from gaussjax.regression.design import Design, LinearFit, check_penalty, require_in_range
+from gaussjax.regression.design import Design, LinearFit, require_in_range
 from gaussjax.regression.lasso.derivatives import differentiable
 from gaussjax.regression.lasso.folds import fold_moments, held_out_errors
 from gaussjax.regression.lasso.problem import Problem

@@ -9,7 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from gaussjax.core.linalg import cholesky, eps, solve_factored
+from gaussjax.core.floats import eps
+from gaussjax.core.linalg import cholesky, solve_factored
 from gaussjax.core.moments import gram
 
 Solver = Callable[[Array], Array]

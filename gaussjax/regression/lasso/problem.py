@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from gaussjax.core.control import when
-from gaussjax.core.linalg import eps, nonzero, safe_sqrt
+from gaussjax.core.floats import eps, nonzero, safe_sqrt
 from gaussjax.regression.design import Design
 from gaussjax.regression.lasso.hessians import Implicit, Stored
 from gaussjax.regression.lasso.optimality import Point

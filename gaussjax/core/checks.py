@@ -1,0 +1,49 @@
+"""Checks of arguments that several families make."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from gaussjax.core.faults import Fault, require
+from gaussjax.core.shapes import expect_shape
+
+
+def check_rows(x: Array, weights: Array) -> None:
+    """Check that there is something to fit."""
+    if not len(x):
+        raise ValueError(Fault.NO_ROWS.value)
+    if not x.size:
+        raise ValueError(f"`x` has shape {x.shape}, but needs at least one column.")
+    require((weights > 0).any(), Fault.NO_ROWS)
+
+
+def require_resolved(x: Array, step: Array, fault: Fault) -> None:
+    """Check that floats near each column of ``x`` are at most ``step`` apart."""
+    fine = jnp.spacing(jax.lax.stop_gradient(jnp.abs(x).max(0, initial=0))) <= step
+    require(fine, fault, jnp.argmin(fine))
+
+
+def check_mass(mass: Array) -> None:
+    """Check the probability that an interval or a region is to hold."""
+    expect_shape("mass", mass, ())
+    require((mass >= 0) & (mass < 1), Fault.NOT_A_PROBABILITY, "mass")
+
+
+def check_share(name: str, share: Array) -> None:
+    expect_shape(name, share, ())
+    require((share >= 0) & (share <= 1), Fault.NOT_A_PROBABILITY, name)
+
+
+def check_choice(name: str, value: str, choices: Sequence[str]) -> None:
+    if value not in choices:
+        raise ValueError(f"`{name}` is {value!r}, but should be one of {choices}.")
+
+
+def check_penalty(name: str, penalty: Array, *shapes: tuple[Any, ...]) -> None:
+    expect_shape(name, penalty, *shapes)
+    if not penalty.size:
+        raise ValueError(f"`{name}` is empty.")
+    require(penalty >= 0, Fault.NEGATIVE, name)
