@@ -15,6 +15,7 @@ import numpy as np
 from jax import Array
 
 from gaussjax.core.arrays import as_array
+from gaussjax.core.checks import all_finite
 from gaussjax.core.devices import row_at
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.shapes import BATCH_HINT, expect_shape
@@ -43,7 +44,7 @@ Rows = Annotated[Any, Kind.ROWS]
 RowsWithGaps = Annotated[Any, Kind.ROWS_WITH_GAPS]
 """Rows in which NaN marks a missing value."""
 UncheckedRows = Annotated[Any, Kind.UNCHECKED_ROWS]
-"""Rows whose faults the body sees in its results, which saves a pass over them."""
+"""Rows whose faults the body sees in its sums or its results, which saves a pass over them."""
 Labels = Annotated[Any, Kind.LABELS]
 """``(n,)``, the group of each row. The body checks them."""
 Targets = Annotated[Any, Kind.TARGETS]
@@ -121,15 +122,10 @@ def prepare(kinds: dict[str, Kind], given: dict[str, Any], dtype: Any) -> dict[s
             require(~jnp.isinf(array), Fault.INFINITE, name)
         elif kind in (Kind.ROWS, Kind.TARGETS):
             fault = Fault.NOT_FINITE if is_training(kinds) else Fault.PARAMETER_NOT_FINITE
-            require(_is_finite(array), fault, name)
+            require(all_finite(array), fault, name)
         elif kind in (Kind.DATA, Kind.PARAMETER, Kind.NUMBER_OR_NAME):
             require(jnp.isfinite(array), Fault.PARAMETER_NOT_FINITE, name)
     return arrays
-
-
-def _is_finite(rows: Array) -> Array:
-    # A sum makes one pass over many rows, where a test of each would store its answers.
-    return jnp.isfinite(rows) if rows.size < 4096 else (0 * rows).sum() == 0
 
 
 def _shaped(name: str, kind: Kind, array: Array, dtype: Any) -> Array:

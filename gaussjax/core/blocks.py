@@ -1,4 +1,4 @@
-"""Passes over many rows, in blocks that stay in the cache."""
+"""Passes over many rows, in blocks that stay in the cache. Their derivatives go by blocks too."""
 
 import functools
 import math
@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.control import derived_as
+from gaussjax.core.control import derived_as, detached, hoisted, motion
 from gaussjax.core.devices import by_device, device_count
 
 T = TypeVar("T")
@@ -23,108 +23,72 @@ def block_size(width: int) -> int:
     return max(entries // width, min(1024, 2**24 // width), 1)
 
 
-def _block_count(rows: int, width: int) -> int:
-    return math.ceil(rows / block_size(width))
+def strips(d: int, least: int) -> list[tuple[int, int]]:
+    """The edges of up to four strips of a triangle, on which products can skip its zeros."""
+    width = 8 * math.ceil(d / max(min(d // least, 4), 1) / 8)
+    return [(start, min(start + width, d)) for start in range(0, d, max(width, 1))]
 
 
-def _as_blocks(rows: Any, width: int) -> Any:
-    """Arrays of rows, each cut into equal blocks along a new first axis and padded with copies."""
+def _scan(
+    function: Callable[[Any, Array], Any],
+    step: Callable[..., Any],
+    start: Any,
+    rows: Any,
+    size: int,
+) -> Any:
+    """Scan ``step`` over ``function(block, fresh)``.
+
+    The last block slides back to fit, and ``fresh`` is false for the rows that it repeats.
+    """
     n = len(jax.tree.leaves(rows)[0])
-    size = math.ceil(n / _block_count(n, width))
-    # Blocks that divide the rows exactly need no padded copy of them.
-    size = next((s for s in range(size, size // 2, -1) if n % s == 0), size)
+    firsts, fixed = jnp.arange(0, n, size), jax.lax.stop_gradient(rows)
 
-    def cut(array: Array) -> Array:
-        padding = [(0, -n % size)] + [(0, 0)] * (array.ndim - 1)
-        return jnp.pad(array, padding, mode="edge").reshape(-1, size, *array.shape[1:])
+    # Values are sliced from the rows where they lie. The transpose of each slice would be as large
+    # as all of them, so derivatives go through this stack, which is itself never computed.
+    def stacked(array: Array) -> Array:
+        whole = jnp.concatenate([array[: (len(firsts) - 1) * size], array[n - size :]])
+        return whole.reshape(len(firsts), size, *array.shape[1:])
 
-    return jax.tree.map(cut, rows)
+    @functools.partial(jax.checkpoint, prevent_cse=False)
+    def one(first: Array, copies: Any) -> Any:
+        begin = jnp.minimum(first, n - size)
+
+        def cut(array: Array, copy: Array) -> Array:
+            block = jax.lax.dynamic_slice_in_dim(array, begin, size)
+            return block + motion(copy) if jnp.issubdtype(array.dtype, jnp.floating) else block
+
+        return function(jax.tree.map(cut, fixed, copies), begin + jnp.arange(size) >= first)
+
+    parts = firsts, jax.tree.map(stacked, rows)
+    return jax.lax.scan(lambda carry, part: step(carry, one(*part)), start, parts)
 
 
-def _joined(parts: T) -> T:
-    return jax.tree.map(
-        lambda part: part.reshape(len(part) * part.shape[1], *part.shape[2:]), parts
-    )
+def _even(n: int, width: int) -> int:
+    """The size of the fewest equal blocks that cover ``n`` rows."""
+    return math.ceil(n / max(math.ceil(n / block_size(width)), 1))
 
 
 def map_in_blocks(function: Callable[[Array], T], rows: Array, width: int) -> T:
     """``function(rows)``, a block at a time, for a function that needs ``width`` numbers a row."""
 
+    def flat(part: Array) -> Array:
+        return part.reshape(len(part) * part.shape[1], *part.shape[2:])
+
     def local(rows: Array) -> T:
-        if _block_count(len(rows), width) <= 1:
+        if (size := _even(n := len(rows), width)) == n:
             return function(rows)
-        mapped = jax.lax.map(jax.checkpoint(function, prevent_cse=False), _as_blocks(rows, width))
-        return jax.tree.map(lambda part: part[: len(rows)], _joined(mapped))
+        _, parts = _scan(lambda block, _: function(block), lambda *both: both, None, rows, size)
+        parts, kept = jax.tree.map(flat, parts), n - n % size
+        return jax.tree.map(lambda part: jnp.delete(part, slice(kept, kept + -n % size), 0), parts)
 
-    return _joined(by_device(local, rows))
-
-
-def stream_sum(function: Callable[[Any, Array], T], rows: Any, weights: Array, width: int) -> T:
-    """As ``sum_in_blocks``, for scratch so large that derivatives must go by blocks too."""
-    width *= max(block_size(1) // 2**23, 1)  # They keep several blocks, and a GPU's are large.
-
-    def local(rows: Any, weights: Array) -> T:
-        if _block_count(len(weights), width) <= 1:
-            return function(rows, weights)
-        blocks, shares = _as_blocks((rows, weights), width)
-        shares *= (jnp.arange(shares.size) < len(weights)).reshape(shares.shape)
-        part = jax.checkpoint(function, prevent_cse=False)
-        zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, rows, weights))
-
-        def add(sums: T, block: tuple[Any, Array]) -> tuple[T, None]:
-            return _add(sums, part(*block)), None
-
-        return jax.lax.scan(add, zeros, (blocks, shares))[0]
-
-    return jax.tree.map(lambda parts: parts.sum(0), by_device(local, rows, weights))
+    return jax.tree.map(flat, by_device(local, rows))
 
 
-def _add(first: T, second: T) -> T:
-    return jax.tree.map(jnp.add, first, second)
-
-
-def sum_in_blocks(
-    function: Callable[..., T], rows: Any, weights: Array, *shared: Any, width: int = 0
-) -> T:
-    """``function(rows, weights, *shared)``, a weighted sum over rows, a block at a time.
-
-    ``rows`` may be a tuple of arrays. ``width`` is how many numbers of scratch a row needs, by
-    default its own size.
-    """
-    if _sum_count(rows, width) <= 1:
-        return function(rows, weights, *shared)
-    return _sum_in_blocks(function, width, rows, weights, shared)
-
-
-def sum_over_few(
-    function: Callable[..., T], rows: Any, weights: Array, *shared: Any, width: int = 0
-) -> T:
-    """As ``sum_in_blocks``, in time that follows how many rows have a weight above 0."""
-
-    def over_all(_: T, rows: Any, weights: Array, shared: Any) -> T:
-        return sum_in_blocks(function, rows, weights, *shared, width=width)
-
-    if (count := _sum_count(rows, width)) <= 1 or device_count(rows) > 1:
-        return sum_in_blocks(function, rows, weights, *shared, width=width)
-    size, inputs = math.ceil(len(weights) / count / 2), (rows, weights, shared)
-    rows, weights, shared = jax.lax.stop_gradient(inputs)
-    used, (order,) = (weights > 0).sum(), jnp.nonzero(weights, size=2 * count * size)
-
-    def add(k: Array, total: T) -> T:
-        index = jax.lax.dynamic_slice_in_dim(order, k * size, size)
-        share = jnp.where(k * size + jnp.arange(size) < used, weights[index], 0)
-        part = function(jax.tree.map(lambda array: array[index], rows), share, *shared)
-        return _add(total, part)
-
-    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, rows, weights, *shared))
-    return derived_as(over_all, jax.lax.fori_loop(0, -(-used // size), add, zeros), *inputs)
-
-
-def _sum_count(rows: Any, width: int) -> int:
+def _sum_size(rows: Any, width: int) -> int:
     arrays = jax.tree.leaves(rows)
     width = width or sum(math.prod(array.shape[1:]) for array in arrays)
     # Narrow rows get short blocks too, because one long running sum would lose digits.
-    return _block_count(len(arrays[0]), max(width, 32))
+    return _even(len(arrays[0]), max(width, 32))
 
 
 def reduce_in_blocks(
@@ -136,49 +100,55 @@ def reduce_in_blocks(
     width: int = 0,
 ) -> T:
     """Merge ``function(rows, weights)`` of each block into ``start``, which must be neutral."""
-    parts = by_device(functools.partial(_reduce_here, merge, function, start, width), rows, weights)
-    first, *others = (
-        jax.tree.map(lambda part, k=k: part[k], parts) for k in range(device_count((rows, weights)))
-    )
-    return functools.reduce(merge, others, first)
+
+    def part(block: tuple[Any, Array], fresh: Array) -> T:
+        return function(block[0], jnp.where(fresh, block[1], 0))
+
+    def local(rows: Any, weights: Array) -> T:
+        if (size := _sum_size(rows, width)) == len(weights):
+            return merge(start, function(rows, weights))
+        return _scan(part, lambda *both: (merge(*both), None), start, (rows, weights), size)[0]
+
+    leaves, structure = jax.tree.flatten(by_device(local, rows, weights))
+    parts = (jax.tree.unflatten(structure, part) for part in zip(*leaves, strict=True))
+    return functools.reduce(merge, parts)
 
 
-def _reduce_here(merge: Any, function: Any, start: T, width: int, rows: Any, weights: Array) -> T:
-    n, count = len(weights), _sum_count(rows, width)
-    if count <= 1:
-        return merge(start, function(rows, weights))
-    size = math.ceil(n / count)
-
-    def add(total: T, first: Array) -> tuple[T, None]:
-        # The last block slides back to fit, and the rows that it repeats get weight 0.
-        begin = jnp.minimum(first, n - size)
-        block, share = jax.tree.map(
-            lambda array: jax.lax.dynamic_slice_in_dim(array, begin, size), (rows, weights)
-        )
-        share = jnp.where(begin + jnp.arange(size) >= first, share, 0)
-        return merge(total, function(block, share)), None
-
-    return jax.lax.scan(add, start, jnp.arange(0, n, size))[0]
+def _add(first: T, second: T) -> T:
+    return jax.tree.map(jnp.add, first, second)
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
-def _sum_in_blocks(
-    function: Callable[..., T], width: int, rows: Any, weights: Array, shared: Any
+def _zeros(function: Callable[..., T], *arguments: Any) -> T:
+    return jax.tree.map(jnp.zeros_like, jax.eval_shape(function, *arguments))
+
+
+def sum_in_blocks(
+    function: Callable[[Any, Array], T], rows: Any, weights: Array, width: int = 0
 ) -> T:
-    def one(rows: Any, weights: Array) -> T:
-        return function(rows, weights, *shared)
+    """``function(rows, weights)``, a weighted sum over rows, a block at a time.
 
-    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(one, rows, weights))
-    with jax.default_matmul_precision("highest"):
-        return reduce_in_blocks(_add, one, zeros, rows, weights, width)
+    ``rows`` may be a tuple of arrays. ``width`` is how many numbers of scratch a row needs, by
+    default its own size.
+    """
+    if _sum_size(rows, width) == len(weights):
+        return function(rows, weights)
+    return reduce_in_blocks(_add, function, _zeros(function, rows, weights), rows, weights, width)
 
 
-@_sum_in_blocks.defjvp
-def _sum_in_blocks_jvp(function: Callable[..., T], width: int, primals: Any, tangents: Any) -> Any:
-    """All rows at once: the transpose of each slice would be as large as they are."""
+def sum_over_few(
+    function: Callable[[Any, Array], T], rows: Any, weights: Array, width: int = 0
+) -> T:
+    """As ``sum_in_blocks``, in time that follows how many rows have a weight above 0."""
+    if (size := _sum_size(rows, width)) == len(weights) or device_count(rows) > 1:
+        return sum_in_blocks(function, rows, weights, width)
+    size, zeros = math.ceil(size / 2), _zeros(function, rows, weights)
+    used, (order,) = (weights > 0).sum(), jnp.nonzero(weights, size=len(weights) + size)
 
-    def at_once(rows: Any, weights: Array, shared: Any) -> T:
-        return function(rows, weights, *shared)
+    def add(k: Array, total: T) -> T:
+        index = jax.lax.dynamic_slice_in_dim(order, k * size, size)
+        share = jnp.where(k * size + jnp.arange(size) < used, weights[index], 0)
+        return _add(total, function(jax.tree.map(lambda array: array[index], rows), share))
 
-    with jax.default_matmul_precision("highest"):
-        return _sum_in_blocks(function, width, *primals), jax.jvp(at_once, primals, tangents)[1]
+    sums = detached(lambda: jax.lax.fori_loop(0, -(-used // size), add, zeros))()
+    over_all, inputs = hoisted(lambda: sum_in_blocks(function, rows, weights, width))
+    return derived_as(lambda _, inputs: over_all(inputs), sums, inputs)

@@ -7,8 +7,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.control import when
 from gaussjax.core.faults import Fault, require
+from gaussjax.core.floats import eps
 from gaussjax.core.shapes import expect_shape
+
+_FEW_ENTRIES = 4096
 
 
 def check_rows(x: Array, weights: Array) -> None:
@@ -18,6 +22,29 @@ def check_rows(x: Array, weights: Array) -> None:
     if not x.size:
         raise ValueError(f"`x` has shape {x.shape}, but needs at least one column.")
     require((weights > 0).any(), Fault.NO_ROWS)
+
+
+def all_finite(rows: Array) -> Array:
+    # A sum makes one pass over many rows, where a test of each would store its answers.
+    return jnp.isfinite(rows).all() if rows.size < _FEW_ENTRIES else (0 * rows).sum() == 0
+
+
+def require_in_range(name: str, rows: Array, centre: Array, variances: Array) -> None:
+    """Check that ``rows`` are finite, and that their ``variances`` about ``centre`` fit in floats.
+
+    Many rows are read again only if some variance is in doubt.
+    """
+    rows, centre, variances = jax.lax.stop_gradient((rows, centre, variances))
+    small = variances < jnp.finfo(rows.dtype).tiny / eps(rows)
+
+    def inspect() -> tuple[Array, Array]:
+        return all_finite(rows), (small & (jnp.abs(rows - centre).max(0, initial=0) > 0)).any()
+
+    doubt, fine = (small | ~(variances < jnp.inf)).any(), (jnp.array(True), jnp.array(False))
+    finite, vanished = inspect() if rows.size < _FEW_ENTRIES else when(doubt, inspect, fine)
+    require(finite, Fault.NOT_FINITE, name)
+    require(variances < jnp.inf, Fault.OVERFLOW, name)
+    require(~vanished, Fault.UNDERFLOW, name)
 
 
 def require_resolved(x: Array, step: Array, fault: Fault) -> None:

@@ -43,6 +43,23 @@ def motion(value: Array) -> Array:
 motion.defjvp(lambda primals, tangents: (motion(*primals), tangents[0]))
 
 
+def hoisted(function: Callable[..., T], *like: Any) -> tuple[Callable[..., T], list[Any]]:
+    """``function``, with all that it closes over as a first argument, and those values."""
+    closed, shapes = jax.make_jaxpr(function, return_shape=True)(*like)
+
+    def explicit(inputs: list[Any], *arguments: Any) -> T:
+        outputs = jax.core.eval_jaxpr(closed.jaxpr, inputs, *arguments)
+        return jax.tree.unflatten(jax.tree.structure(shapes), outputs)
+
+    return explicit, list(closed.consts)
+
+
+def detached(function: Callable[..., T], *like: Any) -> Callable[..., T]:
+    """A copy of ``function`` in which nothing that it closes over has a derivative."""
+    explicit, inputs = hoisted(function, *like)
+    return functools.partial(explicit, jax.lax.stop_gradient(inputs))
+
+
 def derived_as(formula: Callable[..., T], value: T, *inputs: Any) -> T:
     """``value``, with the derivatives of ``formula(value, *inputs)`` in the inputs.
 

@@ -9,6 +9,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.sharding import PartitionSpec
 
+from gaussjax.core.control import hoisted
+
 T = TypeVar("T")
 
 
@@ -75,14 +77,11 @@ def lanes_in_turn(function: Callable[[], T]) -> T:
     """
     if jax.default_backend() != "cpu":
         return function()
-    closed, shapes = jax.make_jaxpr(function, return_shape=True)()
-
-    @jax.custom_batching.custom_vmap
-    def run(inputs: list[Any]) -> list[Any]:
-        return jax.core.eval_jaxpr(closed.jaxpr, inputs)
+    explicit, inputs = hoisted(function)
+    run = jax.custom_batching.custom_vmap(explicit)
 
     @run.def_vmap
-    def _(size: int, batched: Any, inputs: list[Any]) -> tuple[list[Any], list[bool]]:
+    def _(size: int, batched: Any, inputs: list[Any]) -> tuple[T, T]:
         (mapped,) = batched
         lanes = [part if wanted else None for part, wanted in zip(inputs, mapped, strict=True)]
 
@@ -92,9 +91,9 @@ def lanes_in_turn(function: Callable[[], T]) -> T:
             ]
 
         if on_a_mesh(inputs):
-            outputs = jax.vmap(lambda lane: jax.core.eval_jaxpr(closed.jaxpr, merged(lane)))(lanes)
+            outputs = jax.vmap(lambda lane: explicit(merged(lane)))(lanes)
         else:
             outputs = jax.lax.map(lambda lane: run(merged(lane)), lanes)
-        return outputs, [True] * len(outputs)
+        return outputs, jax.tree.map(lambda _: True, outputs)
 
-    return jax.tree.unflatten(jax.tree.structure(shapes), run(jax.lax.stop_gradient(closed.consts)))
+    return run(jax.lax.stop_gradient(inputs))

@@ -2,6 +2,7 @@
 
 import math
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -13,6 +14,7 @@ def eps(array: Array) -> float:
     return float(jnp.finfo(array.dtype).eps)
 
 
+@jax.jit
 def safe_sqrt(value: Array) -> Array:
     """A square root that is 0, with derivative 0, where ``value`` is not positive."""
     zero = value <= 0

@@ -2,7 +2,6 @@
 
 import functools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -12,35 +11,64 @@ from jax import Array
 from gaussjax.core.blocks import block_size, sum_in_blocks
 from gaussjax.core.control import derived_as
 from gaussjax.core.devices import by_device
-
-_Sum = Callable[[Array, Array, Array], Array]
-
-
-def sum_by_group(function: _Sum, rows: Array, weights: Array, groups: Array, each: Array) -> Array:
-    """``function(rows, weights, each[g])``, a weighted sum, over the rows of every group g."""
-    inputs = rows, weights, groups, each
-    if len(each) * rows.size < 2**16:
-        return _masking(function, None, *inputs)
-    *fixed, each = jax.lax.stop_gradient(inputs)
-    sums = by_device(functools.partial(_sorting, function, each=each), *fixed).sum(0)
-    return derived_as(functools.partial(_masking, function), sums, *inputs)
+from gaussjax.core.floats import nonzero
+from gaussjax.core.moments import mirrored, scatter, upper_scatter
 
 
-def _masking(
-    function: _Sum, _: Any, rows: Array, weights: Array, groups: Array, each: Array
-) -> Array:
+def group_counts(groups: Array, weights: Array, count: int) -> Array:
+    """The weight in each group. It goes by blocks, as one running sum of many rows would drift."""
+    return sum_in_blocks(lambda k, w: jax.ops.segment_sum(w, k, count), groups, weights)
+
+
+def group_means(rows: Array, groups: Array, weights: Array, count: int) -> tuple[Array, Array]:
+    """Each group's weight and mean. The mean of a group without rows is some other row."""
+    # Offsets from a row of each group keep a column that is constant in it exactly so.
+    kept = jnp.where(weights > 0, jnp.arange(len(rows)), 0)
+    anchors = jax.lax.stop_gradient(rows[jax.ops.segment_max(kept, groups, count).clip(0)])
+    counts = group_counts(groups, weights, count)
+    return counts, anchors + group_powers(rows, groups, weights, anchors, 1) / nonzero(counts)[
+        :, None
+    ]
+
+
+def group_powers(rows: Array, groups: Array, weights: Array, centres: Array, power: int) -> Array:
+    """For each group and column, the weighted sum of a power of the offsets from its centre."""
+    on_cpu = jax.default_backend() == "cpu"
+
+    def block(rows: tuple[Array, Array], weights: Array) -> Array:
+        x, groups = rows
+        powers = (x - centres[groups]) ** power
+        if on_cpu:
+            return jax.ops.segment_sum(weights[:, None] * powers, groups, len(centres))
+        # A GPU would add to a few sums atomically, in an order that changes from run to run.
+        return jnp.where(groups == jnp.arange(len(centres))[:, None], weights, 0) @ powers
+
+    return sum_in_blocks(block, (rows, groups), weights, 0 if on_cpu else max(centres.shape))
+
+
+def group_scatters(rows: Array, groups: Array, weights: Array, centres: Array) -> Array:
+    """Each group's scatter about its centre."""
+    inputs = rows, groups, weights, centres
+    if len(centres) * rows.size < 2**16:
+        return _masking(None, *inputs)
+    *fixed, centres = jax.lax.stop_gradient(inputs)
+    sums = by_device(functools.partial(_sorting, centres=centres), *fixed).sum(0)
+    return derived_as(_masking, mirrored(sums), *inputs)
+
+
+def _masking(_: Any, rows: Array, groups: Array, weights: Array, centres: Array) -> Array:
     """Every group reads all the rows. Derivatives do too, since a gather's would be no faster."""
 
     def one(group: tuple[Array, Array]) -> Array:
-        return sum_in_blocks(function, rows, jnp.where(groups == group[0], weights, 0), group[1])
+        return scatter(rows, jnp.where(groups == group[0], weights, 0), group[1])
 
-    return jax.lax.map(jax.checkpoint(one), (jnp.arange(len(each)), each))
+    return jax.lax.map(jax.checkpoint(one), (jnp.arange(len(centres)), centres))
 
 
-def _sorting(function: _Sum, rows: Array, weights: Array, groups: Array, each: Array) -> Array:
+def _sorting(rows: Array, groups: Array, weights: Array, centres: Array) -> Array:
     """Cut the sorted rows into equal blocks, none of which spans two groups."""
-    n, count = len(rows), len(each)
-    size = min(block_size(rows.shape[1]) // 2, max(math.ceil(n / count / 4), 8))
+    n, (count, d) = len(rows), centres.shape
+    size = min(block_size(d) // 2, max(math.ceil(n / count / 4), 8))
     if count * n < 2**31:  # One sort of packed numbers is several times faster than an argsort.
         order = jnp.sort(groups * n + jnp.arange(n, dtype=jnp.int32), stable=False) % n
     else:
@@ -53,7 +81,6 @@ def _sorting(function: _Sum, rows: Array, weights: Array, groups: Array, each: A
         places = edges[group + 1] - (ends[group] - k) * size + jnp.arange(size)
         index = order[jnp.maximum(places, edges[group])]
         share = jnp.where(places >= edges[group], weights[index], 0)
-        return sums.at[group].add(function(rows[index], share, each[group]))
+        return sums.at[group].add(upper_scatter(rows[index] - centres[group], share))
 
-    shape = jax.eval_shape(function, rows, weights, each[0]).shape
-    return jax.lax.fori_loop(0, ends[-1], add, jnp.zeros((count, *shape), rows.dtype))
+    return jax.lax.fori_loop(0, ends[-1], add, jnp.zeros((count, d, d), rows.dtype))

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.blocks import strips
 from gaussjax.core.control import when
 from gaussjax.core.devices import on_a_mesh
 from gaussjax.core.entrywise import MAX_SIDE
@@ -156,5 +157,13 @@ def whiten_queries(factor: Array, rows: Array) -> Array:
 
 
 def invert_lower(factor: Array) -> Array:
-    """``inv(L)``."""
-    return solve_lower(factor, jnp.eye(len(factor), dtype=factor.dtype))
+    """``inv(L)``. Each strip of its columns starts at the diagonal."""
+    d = len(factor)
+    if d < 256 or jax.default_backend() != "cpu":
+        return solve_lower(factor, jnp.eye(d, dtype=factor.dtype))
+
+    def strip(i: int, j: int) -> Array:
+        solved = solve_lower(factor[i:, i:], jnp.eye(d - i, j - i, dtype=factor.dtype))
+        return jnp.pad(solved, ((i, 0), (0, 0)))
+
+    return jnp.hstack([strip(i, j) for i, j in strips(d, 128)])

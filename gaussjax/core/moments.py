@@ -1,25 +1,18 @@
 """Weighted moments of rows, from centred data."""
 
-import math
-from itertools import pairwise
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.blocks import sum_in_blocks
+from gaussjax.core.blocks import strips, sum_in_blocks
 from gaussjax.core.devices import row_at
 from gaussjax.core.floats import nonzero, safe_sqrt
 
 
-def _weighted_sum(rows: Array, weights: Array) -> Array:
-    return (weights.reshape(-1, *[1] * (rows.ndim - 1)) * rows).sum(0)
-
-
-def _average(sums: Array, weights: Array) -> Array:
-    total = weights.sum()
-    return sums / nonzero(total)
+def _average(rows: Array, weights: Array) -> Array:
+    return (weights.reshape(-1, *[1] * (rows.ndim - 1)) * rows).sum(0) / nonzero(weights.sum())
 
 
 def weighted_mean(rows: Array, weights: Array) -> Array:
@@ -32,20 +25,13 @@ def mean_and_rest(rows: Array, weights: Array) -> tuple[Array, Array]:
     if not len(rows):
         return rows.sum(0), rows.sum(0)
     anchor = jax.lax.stop_gradient(row_at(rows, jnp.argmax(weights)))
-    sums = sum_in_blocks(
-        lambda rows, weights, anchor: _weighted_sum(rows - anchor, weights), rows, weights, anchor
-    )
-    mean = anchor + (offset := _average(sums, weights))
+    mean = anchor + (offset := _average(rows - anchor, weights))
     return mean, jax.lax.stop_gradient((anchor - mean) + offset)
 
 
 def variance(rows: Array, weights: Array) -> Array:
     """The variance along the first axis, over N."""
-    mean = weighted_mean(rows, weights)
-    sums = sum_in_blocks(
-        lambda rows, weights, mean: _weighted_sum((rows - mean) ** 2, weights), rows, weights, mean
-    )
-    return _average(sums, weights)
+    return _average((rows - weighted_mean(rows, weights)) ** 2, weights)
 
 
 def spread(rows: Array, weights: Array) -> Array:
@@ -53,26 +39,31 @@ def spread(rows: Array, weights: Array) -> Array:
     return jnp.sqrt(variance(rows, weights))
 
 
+def _upper_gram(rows: Array) -> Array:
+    n, d = rows.shape
+    if d < 192 or n < 256 or jax.default_backend() != "cpu":
+        return rows.T @ rows
+    parts = [jnp.pad(rows[:, i:j].T @ rows[:, i:], ((0, 0), (i, 0))) for i, j in strips(d, 96)]
+    return jnp.vstack(parts)
+
+
+def mirrored(upper: Array) -> Array:
+    """The symmetric matrix, or the stack of them, with this upper triangle."""
+    return jnp.where(jnp.tri(upper.shape[-1], dtype=bool), upper.mT, upper)
+
+
 def gram(rows: Array) -> Array:
     """``rowsᵀ rows``. Where it pays, only one triangle is computed, in strips."""
-    n, d = rows.shape
-    strips = min(d // 96, 4)
-    if strips < 2 or n < 256 or jax.default_backend() != "cpu":
-        return rows.T @ rows
-    edges = [*range(0, d, 16 * math.ceil(d / strips / 16)), d]
-    parts = [jnp.pad(rows[:, i:j].T @ rows[:, i:], ((0, 0), (i, 0))) for i, j in pairwise(edges)]
-    upper = jnp.vstack(parts)
-    return jnp.where(jnp.tri(d, dtype=bool), upper.T, upper)
+    return mirrored(_upper_gram(rows))
 
 
-def outer_sum(rows: Array, weights: Array) -> Array:
-    """The weighted sum of the outer products of one block of rows."""
-    return gram(safe_sqrt(weights)[:, None] * rows)
+def upper_scatter(rows: Array, weights: Array) -> Array:
+    """The weighted sum of the outer products of a block of rows, once it is ``mirrored``."""
+    return _upper_gram(safe_sqrt(weights)[:, None] * rows)
 
 
 def scatter(rows: Array, weights: Array, centre: Any) -> Array:
     """The weighted sum of the outer products of ``rows - centre``."""
-    sums = sum_in_blocks(
-        lambda rows, weights, centre: outer_sum(rows - centre, weights), rows, weights, centre
+    return mirrored(
+        sum_in_blocks(lambda rows, weights: upper_scatter(rows - centre, weights), rows, weights)
     )
-    return (sums + sums.T) / 2

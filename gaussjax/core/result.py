@@ -10,6 +10,11 @@ from jax import Array
 from gaussjax.core.pytree import Pytree, static
 
 
+@jax.jit
+def _as_integers(status: Array) -> Array:
+    return status.astype(jnp.int32)
+
+
 class Result(Pytree):
     """A value that carries a status.
 
@@ -24,7 +29,7 @@ class Result(Pytree):
     @property
     def status(self) -> Array:
         """0, or a fault that ``gaussjax.explain`` puts into words."""
-        return jnp.asarray(self._status).astype(jnp.int32)
+        return _as_integers(self._status)
 
     def _shown(self) -> dict[str, Any]:
         return {name: value for name, value in super()._shown().items() if value is not None}

@@ -6,7 +6,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import Folds, GroupCount, Labels, Parameter, Rows, Weights
+from gaussjax.core.arguments import (
+    Folds,
+    GroupCount,
+    Labels,
+    Parameter,
+    UncheckedRows,
+    Weights,
+)
 from gaussjax.core.checks import check_penalty
 from gaussjax.core.faults import map_checked
 from gaussjax.core.floats import nonzero, safe_log, safe_sqrt
@@ -70,7 +77,7 @@ class _Offsets(NamedTuple):
 
 @public
 def shrunken_centroids(
-    x: Rows,
+    x: UncheckedRows,
     labels: Labels,
     threshold: Parameter = None,
     *,

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.checks import require_in_range
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import eps
 from gaussjax.core.linalg import cholesky, is_definite
@@ -14,10 +15,7 @@ from gaussjax.distributions import factors
 def live_columns(classes: Classes, within: Array) -> Array:
     """Which columns vary, given their pooled sums of squares."""
     total = classes.total_variances(within)
-    require(total < jnp.inf, Fault.OVERFLOW, "x")
-    info, size = jnp.finfo(total.dtype), jnp.abs(classes.means).max(0)
-    tiny = info.tiny / info.eps
-    require((total > tiny) | (size == 0) | (size**2 > tiny / info.eps), Fault.UNDERFLOW, "x")
+    require_in_range("x", classes.x, classes.centre, total)
     return total > (eps(total) * classes.centre) ** 2
 
 

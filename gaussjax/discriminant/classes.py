@@ -1,6 +1,6 @@
 """Labelled rows, and the moments of each class."""
 
-from typing import Any, Self
+from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -9,10 +9,9 @@ from jax import Array
 from gaussjax.core.blocks import sum_in_blocks
 from gaussjax.core.checks import check_rows
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.floats import nonzero
-from gaussjax.core.grouping import sum_by_group
+from gaussjax.core.grouping import group_means, group_powers, group_scatters
 from gaussjax.core.labels import as_groups
-from gaussjax.core.moments import outer_sum
+from gaussjax.core.moments import mirrored, upper_scatter
 from gaussjax.core.pytree import Pytree
 from gaussjax.core.shapes import expect_shape
 
@@ -34,12 +33,7 @@ class Classes(Pytree):
 
     @classmethod
     def of(cls, x: Array, labels: Array, weights: Array, count: int) -> Self:
-        # Offsets from a row of each class keep a column that is constant in it exactly so.
-        kept = jnp.where(weights > 0, jnp.arange(len(x)), 0)
-        anchors = jax.lax.stop_gradient(x[jax.ops.segment_max(kept, labels, count).clip(0)])
-        counts = class_counts(labels, weights, count)
-        rough = cls(x, labels, weights, counts, anchors, anchors[0])
-        means = anchors + rough._by_class(lambda offsets: offsets) / nonzero(counts)[:, None]
+        counts, means = group_means(x, labels, weights, count)
         largest = jax.lax.stop_gradient(means[jnp.argmax(counts)])
         centre = largest + counts @ (means - largest) / counts.sum()
         return cls(
@@ -72,38 +66,18 @@ class Classes(Pytree):
 
     def squares(self) -> Array:
         """Each class's sum of squared residuals, by column."""
-        return self._by_class(jnp.square)
+        return group_powers(self.x, self.labels, self.weights, self.means, 2)
 
     def pooled_scatter(self) -> Array:
-        def block(rows: Any, weights: Array, means: Array) -> Array:
-            return outer_sum(rows[0] - means[rows[1]], weights)
+        def block(rows: tuple[Array, Array], weights: Array) -> Array:
+            return upper_scatter(rows[0] - self.means[rows[1]], weights)
 
-        return sum_in_blocks(block, (self.x, self.labels), self.weights, self.means)
+        return mirrored(sum_in_blocks(block, (self.x, self.labels), self.weights))
 
     def scatters(self) -> Array:
         """Each class's scatter matrix, in the time of one."""
-        return sum_by_group(
-            lambda rows, weights, mean: outer_sum(rows - mean, weights),
-            self.x,
-            self.weights,
-            self.labels,
-            self.means,
-        )
+        return group_scatters(self.x, self.labels, self.weights, self.means)
 
     def total_variances(self, within: Array) -> Array:
         """Each column's overall variance, from its pooled sum of squares."""
         return (within + self.counts @ (self.means - self.centre) ** 2) / self.counts.sum()
-
-    def _by_class(self, transform: Any) -> Array:
-        def block(rows: Any, weights: Array, means: Array) -> Array:
-            x, labels = rows
-            members = jnp.where(labels == jnp.arange(len(means))[:, None], weights, 0)
-            return members @ transform(x - means[labels])
-
-        width = max(self.means.shape)
-        return sum_in_blocks(block, (self.x, self.labels), self.weights, self.means, width=width)
-
-
-def class_counts(labels: Array, weights: Array, count: int) -> Array:
-    """The weight in each class. It goes by blocks, as one running sum of many rows would drift."""
-    return sum_in_blocks(lambda k, w: jax.ops.segment_sum(w, k, count), labels, weights)

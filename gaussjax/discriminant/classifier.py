@@ -13,6 +13,7 @@ from gaussjax.core.blocks import map_in_blocks
 from gaussjax.core.checks import check_choice
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import eps, safe_log
+from gaussjax.core.grouping import group_counts
 from gaussjax.core.labels import as_groups
 from gaussjax.core.public import public, public_property
 from gaussjax.core.pytree import static
@@ -152,7 +153,7 @@ class GenerativeClassifier(Classifier):
         expect_columns(x, len(self._live))
         labels = as_groups("labels", labels, weights, len(self.counts))
         require((self._divisors > 0) | (self.counts == 0), Fault.NO_CLOSED_FORM)
-        counts = jax.ops.segment_sum(weights, labels, len(self.counts))
+        counts = group_counts(labels, weights, len(self.counts))
         require(jnp.abs(counts - self.counts) <= math.sqrt(eps(x)) * counts, Fault.OTHER_ROWS)
         removal = leave_one_out.Removal.of(
             labels, weights, self.counts, self._divisors, self.unbiased

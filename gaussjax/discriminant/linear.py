@@ -7,7 +7,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import GroupCount, Labels, NumberOrName, Parameter, Rows, Weights
+from gaussjax.core.arguments import (
+    GroupCount,
+    Labels,
+    NumberOrName,
+    Parameter,
+    Rows,
+    UncheckedRows,
+    Weights,
+)
 from gaussjax.core.checks import check_choice
 from gaussjax.core.control import when
 from gaussjax.core.faults import Fault, require
@@ -138,7 +146,7 @@ def pooled_divisor(classes: Classes, unbiased: bool) -> Array:
 
 @public
 def lda(
-    x: Rows,
+    x: UncheckedRows,
     labels: Labels,
     *,
     priors: Parameter = None,
@@ -203,7 +211,7 @@ def _low_rank(classes: Classes, variances: Array, share: Array) -> LowRank:
 
 @public
 def diagonal_lda(
-    x: Rows,
+    x: UncheckedRows,
     labels: Labels,
     *,
     priors: Parameter = None,

@@ -7,15 +7,23 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import GroupCount, Integers, Labels, Parameter, Rows, Weights
+from gaussjax.core.arguments import (
+    GroupCount,
+    Integers,
+    Labels,
+    Parameter,
+    UncheckedRows,
+    Weights,
+)
 from gaussjax.core.checks import check_penalty
+from gaussjax.core.control import detached
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import eps, nonzero, safe_log
 from gaussjax.core.public import public
 from gaussjax.core.shapes import expect_columns
 from gaussjax.discriminant.classes import Classes
 from gaussjax.discriminant.classifier import Classifier
-from gaussjax.optim.implicit import at_minimum, detached
+from gaussjax.optim.implicit import at_minimum
 from gaussjax.optim.minimise import minimise
 from gaussjax.regression.design import Design
 from gaussjax.regression.normal_equations import Tall, equations
@@ -48,7 +56,7 @@ class LogisticClassifier(Classifier):
 
 @public
 def logistic_regression(
-    x: Rows,
+    x: UncheckedRows,
     labels: Labels,
     penalty: Parameter = 0.0,
     *,

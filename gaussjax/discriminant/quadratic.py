@@ -1,16 +1,15 @@
 """Classifiers in which each class has its own covariance."""
 
 import functools
-import math
 from collections.abc import Callable
-from itertools import pairwise
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import GroupCount, Labels, Parameter, Rows, Weights
+from gaussjax.core.arguments import GroupCount, Labels, Parameter, Rows, UncheckedRows, Weights
+from gaussjax.core.blocks import strips
 from gaussjax.core.checks import check_choice, check_share
 from gaussjax.core.floats import nonzero
 from gaussjax.core.linalg import invert_lower
@@ -39,14 +38,11 @@ class QuadraticClassifier(GenerativeClassifier):
         centre = self.priors @ self.means
         inverses = jax.vmap(invert_lower)(self._cov.factor) * self._live
         offsets, half_log_dets = jnp.matvec(inverses, self.means - centre), self._half_log_dets()
-        edges = [*range(0, d, max(math.ceil(d / 4), 16)), d]
-        strips = [
-            (inverses[:, i:j, :j].reshape(-1, j).T, offsets[:, i:j]) for i, j in pairwise(edges)
-        ]
+        parts = [(inverses[:, i:j, :j].reshape(-1, j).T, offsets[:, i:j]) for i, j in strips(d, 16)]
 
         def score(x: Array) -> Array:
             x = jnp.where(self._live, x - centre, 0)
-            whites = ((x[:, : len(m)] @ m).reshape(len(x), *at.shape) - at for m, at in strips)
+            whites = ((x[:, : len(m)] @ m).reshape(len(x), *at.shape) - at for m, at in parts)
             squared = functools.reduce(jnp.add, ((white**2).sum(2) for white in whites))
             return self._log_joint(squared, self._live, half_log_dets)
 
@@ -130,7 +126,7 @@ def _conjugate(
 
 @public
 def qda(
-    x: Rows,
+    x: UncheckedRows,
     labels: Labels,
     *,
     priors: Parameter = None,
@@ -175,7 +171,7 @@ def naive_bayes(x: Rows, labels: Labels, **options: Any) -> QuadraticClassifier:
 
 @public
 def rda(
-    x: Rows,
+    x: UncheckedRows,
     labels: Labels,
     pooling: Parameter,
     shrinkage: Parameter = 0.0,
@@ -203,7 +199,7 @@ def rda(
 
 @public
 def bayesian_qda(
-    x: Rows,
+    x: UncheckedRows,
     labels: Labels,
     *,
     priors: Parameter = None,

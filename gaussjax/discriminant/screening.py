@@ -5,7 +5,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from gaussjax.core.arguments import Data, GroupCount, Labels, Parameter, Rows, Weights
+from gaussjax.core.arguments import (
+    Data,
+    GroupCount,
+    Labels,
+    Parameter,
+    UncheckedRows,
+    Weights,
+)
 from gaussjax.core.blocks import map_in_blocks
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import nonzero, safe_log
@@ -19,7 +26,7 @@ _NODES = np.linspace(-5.5, 5.5, 45)  # in standard deviations
 
 @public
 def mutual_information(
-    x: Rows,
+    x: UncheckedRows,
     labels: Labels,
     *,
     priors: Parameter = None,

@@ -5,13 +5,12 @@ With a vector, everything here but ``dense`` costs O(d) a point.
 
 import functools
 import math
-from itertools import pairwise
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.blocks import map_in_blocks
+from gaussjax.core.blocks import map_in_blocks, strips
 from gaussjax.core.entrywise import MAX_SIDE, entrywise
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import eps, safe_sqrt
@@ -124,12 +123,11 @@ def squared_distance(factor: Array, centre: Array, points: Array) -> Array:
         return squared.reshape(points.shape[:-1])
     # With many points, one inversion buys matrix products, on blocks that stay in the cache.
     inverse = invert_lower(factor).T
-    edges = [*range(0, d, max(math.ceil(d / 4), 128)), d]
 
     def by_products(block: Array) -> Array:
         gaps = block - centre  # Each strip of the inverse ends where its triangle does.
-        strips = (gaps[:, :stop] @ inverse[:stop, start:stop] for start, stop in pairwise(edges))
-        return functools.reduce(jnp.add, ((strip**2).sum(1) for strip in strips))
+        parts = (gaps[:, :stop] @ inverse[:stop, start:stop] for start, stop in strips(d, 128))
+        return functools.reduce(jnp.add, ((part**2).sum(1) for part in parts))
 
     return map_in_blocks(by_products, rows, d).reshape(points.shape[:-1])
 

@@ -16,7 +16,7 @@ from gaussjax.core.arguments import Data, Parameter, Rows, Weights
 from gaussjax.core.faults import Fault, map_checked, require
 from gaussjax.core.floats import LOG_2PI, safe_sqrt
 from gaussjax.core.linalg import checked_cholesky
-from gaussjax.core.moments import variance, weighted_mean
+from gaussjax.core.moments import scatter, variance, weighted_mean
 from gaussjax.core.public import public
 from gaussjax.core.roots import add_scatter
 from gaussjax.core.shapes import BATCH_HINT, draw_shape, expect_columns, expect_shape
@@ -179,12 +179,13 @@ class NormalInverseWishart(Scaled):
         factor = add_scatter(factors.dense(self._factor), x, weights, mean, safe_sqrt(weight) * gap)
         return self._with(loc=loc, count=self.count + n, df=self.df + n, _factor=factor)
 
-    def _columnwise_mode(self, x: Array, weights: Array) -> tuple[Array, Array]:
-        """The MAP means and variances, when each column has its marginal of this prior."""
+    def _posterior_mode(self, x: Array, weights: Array, diagonal: bool) -> tuple[Array, Array]:
+        """The MAP mean and covariance; or variances, if each column has its marginal of this."""
         expect_columns(x, len(self.loc))
-        n = weights.sum()
-        loc, scale = self._given_moments(n, weighted_mean(x, weights), n * variance(x, weights))
-        return loc, scale / self._mode_divisor(n, diagonal=True)
+        n, mean = weights.sum(), weighted_mean(x, weights)
+        sums = n * variance(x, weights) if diagonal else scatter(x, weights, mean)
+        loc, scale = self._given_moments(n, mean, sums)
+        return loc, scale / self._mode_divisor(n, diagonal)
 
     def _mode_divisor(self, n: Array, diagonal: bool = False) -> Array:
         """What the scale after ``n`` more rows is divided by, for the most probable covariance."""

@@ -3,8 +3,8 @@
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import NumberOrName, Rows, Weights
-from gaussjax.core.checks import check_choice
+from gaussjax.core.arguments import NumberOrName, UncheckedRows, Weights
+from gaussjax.core.checks import all_finite, check_choice, require_in_range
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.linalg import cholesky, is_definite
 from gaussjax.core.moments import scatter, variance, weighted_mean
@@ -17,7 +17,7 @@ from gaussjax.estimation.conjugate import NormalInverseWishart
 
 @public
 def fit_gaussian(
-    x: Rows,
+    x: UncheckedRows,
     *,
     weights: Weights = None,
     structure: str = "full",
@@ -58,13 +58,11 @@ def fit_gaussian(
         require(rows > 0, Fault.NO_ROWS)
         require(n > unbiased, Fault.TOO_FEW_ROWS, 2)
         cov = variance(x, weights) if sums is None else sums / n
+        require_in_range("x", x, mean, factors.pivots(cov))
         cov *= n / (n - 1) if unbiased else 1
-    elif structure == "full":
-        posterior = prior._update(x, weights)
-        mean, cov = posterior.loc, factors.covariance(posterior._factor)
-        cov /= prior._mode_divisor(weights.sum())
     else:
-        mean, cov = prior._columnwise_mode(x, weights)
+        require(all_finite(x), Fault.NOT_FINITE, "x")
+        mean, cov = prior._posterior_mode(x, weights, diagonal=structure != "full")
     cov = jnp.full_like(cov, cov.mean()) if structure == "spherical" else cov
     cov = shrinking.shrink(cov, shrinkage, target)
 
@@ -73,10 +71,10 @@ def fit_gaussian(
     if prior is None:
         needed = jnp.where((structure == "full") & (shrinkage == 0), len(mean) + 1, 2)
         require(rows >= needed, Fault.TOO_FEW_ROWS, needed)
-    return Gaussian._from_factor(mean, factor_of_estimate(cov))
+    return Gaussian._from_factor(mean, _factor(cov))
 
 
-def factor_of_estimate(cov: Array) -> Array:
+def _factor(cov: Array) -> Array:
     """The factor of an estimated matrix or vector of variances. Faults speak of the columns."""
     variances = factors.pivots(cov)
     require(variances < jnp.inf, Fault.OVERFLOW, "x")

@@ -107,12 +107,12 @@ def _em_step(x: Array, share: Array, params: Array) -> tuple[Array, Array]:
     d = x.shape[1]
     mean, factor = _unpack(params, d)
 
-    def expected_moments(rows: Array, share: Array, mean: Array, factor: Array) -> Any:
+    def expected_moments(rows: Array, share: Array) -> Any:
         filled, covs, _ = _complete_rows(mean, factor, rows)
         gaps = filled - mean
         return share @ gaps, gaps.T * share @ gaps + jnp.tensordot(share, covs, 1)
 
-    shift, second = sum_in_blocks(expected_moments, x, share, mean, factor, width=d * d)
+    shift, second = sum_in_blocks(expected_moments, x, share, width=d * d)
     new = cholesky(second - jnp.outer(shift, shift))
     move = jnp.abs(whiten_rows(factor, jnp.vstack([shift, (new - factor).T]))).max()
     return _pack(mean + shift, new), move

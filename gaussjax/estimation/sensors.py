@@ -6,10 +6,13 @@ import numpy as np
 from jax import Array
 
 from gaussjax.core.arguments import Data, GroupCount, Labels, Parameter, Rows, Weights
+from gaussjax.core.blocks import map_in_blocks
 from gaussjax.core.checks import check_mass
 from gaussjax.core.faults import Fault, require
+from gaussjax.core.floats import nonzero
+from gaussjax.core.grouping import group_means, group_powers
 from gaussjax.core.labels import as_groups
-from gaussjax.core.moments import variance, weighted_mean
+from gaussjax.core.moments import weighted_mean
 from gaussjax.core.public import public, public_property
 from gaussjax.core.result import Fitted
 from gaussjax.core.shapes import expect_shape
@@ -43,33 +46,34 @@ class SensorFusion(Fitted):
     _counts: Array
     _offsets: Array
     _variances: Array
-    _edges: Array
+    _edges: Array  # of the panels of the quadrature, in any order
 
     @public
     def log_prob(self, x: Data) -> Array:
         """The log posterior density at each entry of ``x``."""
-        normaliser = self._integrate(self._edges[:-1], self._edges[1:]).sum() * self._error
+        normaliser = self._integrate(*self._panels())[0].sum() * self._error
         return self._log_height((x - self.estimate) / self._error) - jnp.log(normaliser)
 
     @public_property
     def mean(self) -> Array:
         """The posterior mean, which needs more than two readings."""
         require(self._counts.sum() > 2, Fault.TOO_FEW_READINGS)
-        mass, moment = (self._integrate(self._edges[:-1], self._edges[1:], k).sum() for k in (0, 1))
+        mass, moment = map(jnp.sum, self._integrate(*self._panels()))
         return self.estimate + self._error * moment / mass
 
     @public
     def interval(self, mass: Parameter = 0.95) -> tuple[Array, Array]:
         """The central ``(lower, upper)`` that holds the quantity with probability ``mass``."""
         check_mass(mass)
-        masses = self._integrate(self._edges[:-1], self._edges[1:])
+        lefts, rights = self._panels()
+        masses, _ = self._integrate(lefts, rights)
         below = jnp.cumsum(masses) - masses
         wanted = masses.sum() * jnp.stack([1 - mass, 1 + mass]) / 2
         panel = jnp.searchsorted(below, wanted, side="right") - 1
-        left, right = self._edges[panel], self._edges[panel + 1]
+        left, right = lefts[panel], rights[panel]
 
         def newton(_: int, at: Array) -> Array:
-            excess = below[panel] + self._integrate(left, at) - wanted
+            excess = below[panel] + self._integrate(left, at)[0] - wanted
             step = excess / jnp.exp(self._log_height(at))
             # Clipped to the panel, but with the step's derivative even at an edge.
             return at - step + jax.lax.stop_gradient(jnp.clip(at - step, left, right) - at + step)
@@ -80,19 +84,27 @@ class SensorFusion(Fitted):
 
     def _log_height(self, at: Array) -> Array:
         """The log density, less that at the estimate."""
-        at = at[..., None]
-        growth = at * (at - 2 * self._offsets) / (self._variances + self._offsets**2)
+        heights = map_in_blocks(self._log_heights, at.reshape(-1, 1), len(self._counts))
+        return heights.reshape(at.shape)
+
+    def _log_heights(self, at: Array) -> Array:
         at_estimate = self._variances + self._offsets**2
+        growth = at * (at - 2 * self._offsets) / at_estimate
         direct = (self._variances + (at - self._offsets) ** 2) / at_estimate
         near = jnp.abs(growth) < 1 / 2  # Each form cancels where the other does not.
         logs = jnp.where(near, jnp.log1p(jnp.where(near, growth, 0)), jnp.log(direct))
         return -logs @ self._counts / 2
 
-    def _integrate(self, left: Array, right: Array, power: int = 0) -> Array:
-        """The integral of the height times a power of the position, over each panel."""
-        half = (right - left) / 2
-        at = (left + half)[:, None] + half[:, None] * _NODES.astype(half.dtype)
-        return at**power * jnp.exp(self._log_height(at)) @ _NODE_WEIGHTS.astype(half.dtype) * half
+    def _panels(self) -> tuple[Array, Array]:
+        edges = jnp.sort(self._edges)
+        return edges[:-1], edges[1:]
+
+    def _integrate(self, left: Array, right: Array) -> tuple[Array, Array]:
+        """The integrals of the height, and of the height times the position, over each panel."""
+        half = (right - left)[:, None] / 2
+        at = left[:, None] + half + half * _NODES.astype(half.dtype)
+        masses = jnp.exp(self._log_height(at)) * half * _NODE_WEIGHTS.astype(half.dtype)
+        return masses.sum(1), (at * masses).sum(1)
 
 
 @public
@@ -115,11 +127,9 @@ def fuse_sensors(
     expect_shape("readings", readings, ("n", 1), because="All the sensors read one number.")
     require((weights > 0).any(), Fault.NO_ROWS)
     groups = as_groups("sensors", sensors, weights, num_sensors)
-    members = jnp.where(groups == jnp.arange(num_sensors)[:, None], weights, 0)
-    counts, values = members.sum(1), readings[:, 0]
-    present = counts > 0
-    means = jax.vmap(weighted_mean, (None, 0))(values, members)
-    variances = jax.vmap(variance, (None, 0))(values, members)
+    counts, means = group_means(readings, groups, weights, num_sensors)
+    variances = group_powers(readings, groups, weights, means, 2)[:, 0] / nonzero(counts)
+    present, means = counts > 0, means[:, 0]
     require(
         ~present | (variances > 0), Fault.CONSTANT_SENSOR, jnp.argmax(present & (variances == 0))
     )
@@ -155,5 +165,5 @@ def fuse_sensors(
         counts,
         (means - estimate) / error,
         variances / error**2,
-        jnp.sort(jax.lax.stop_gradient(edges).ravel()),
+        jax.lax.stop_gradient(edges).ravel(),
     )

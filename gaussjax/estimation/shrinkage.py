@@ -7,7 +7,6 @@ import jax.numpy as jnp
 from jax import Array
 
 from gaussjax.core.arguments import NumberOrName, Rows, Weights
-from gaussjax.core.blocks import sum_in_blocks
 from gaussjax.core.checks import check_choice, check_share
 from gaussjax.core.floats import nonzero
 from gaussjax.core.moments import scatter, variance, weighted_mean
@@ -52,10 +51,6 @@ def intensity(
     return shrinkage
 
 
-def _fourth_powers(x: Array, weights: Array, mean: Array, unit: Array) -> Array:
-    return weights @ (((x - mean) * unit) ** 2).sum(1) ** 2
-
-
 def _chosen(rule: str, x: Array, weights: Array, target: str, sums: Array | None) -> Array:
     """The intensity of Ledoit and Wolf (2004), or the oracle approximation of Chen et al. (2010).
 
@@ -77,6 +72,6 @@ def _chosen(rule: str, x: Array, weights: Array, target: str, sums: Array | None
     if rule == "oas":
         error = (energy + d**2) / (n + 1)
     else:
-        error = (sum_in_blocks(_fourth_powers, x, weights, mean, unit) / n - energy) / n
+        error = (weights @ (((x - mean) * unit) ** 2).sum(1) ** 2 / n - energy) / n
     partial = error < distance
     return jnp.where(partial, jnp.maximum(error, 0) / jnp.where(partial, distance, 1), 1)

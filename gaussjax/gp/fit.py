@@ -11,6 +11,7 @@ from jax import Array
 from gaussjax.core import faults
 from gaussjax.core.arguments import Bounds, Integers, Rows, Targets, Weights
 from gaussjax.core.checks import check_choice, check_rows
+from gaussjax.core.control import detached
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.public import public
 from gaussjax.core.result import Fitted
@@ -23,7 +24,7 @@ from gaussjax.gp.process import Process
 from gaussjax.gp.search import Search
 from gaussjax.gp.starts import scaled_start
 from gaussjax.kernels import Matern52
-from gaussjax.optim.implicit import at_minimum, detached
+from gaussjax.optim.implicit import at_minimum
 
 _SCALED_STARTS = 3
 _MAX_STEPS = 2000

@@ -11,11 +11,10 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from gaussjax.core.control import choose
+from gaussjax.core.control import choose, detached
 from gaussjax.core.devices import lanes_in_turn
 from gaussjax.gp.objective import Objective
 from gaussjax.gp.starts import survey_rows
-from gaussjax.optim.implicit import detached
 from gaussjax.optim.minimise import Minimum, minimise
 
 _SURVEY_ROWS = 256

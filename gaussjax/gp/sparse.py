@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from gaussjax.core.arrays import as_array
-from gaussjax.core.blocks import map_in_blocks, stream_sum
+from gaussjax.core.blocks import block_size, map_in_blocks, sum_in_blocks
 from gaussjax.core.floats import LOG_2PI, nonzero, safe_sqrt
 from gaussjax.core.linalg import (
     cholesky,
@@ -95,7 +95,9 @@ class SparseGP(Process):
             return products, cross, residual @ residual, prior - jnp.trace(products)
 
         counts = (weights > 0).sum().astype(x.dtype), jnp.log(nonzero(weights)).sum()
-        return Sums(*stream_sum(block, (x, y), weights, width=len(factor)), *counts)
+        # A derivative keeps several blocks of scratch, and a GPU's are large.
+        width = len(factor) * max(block_size(1) // 2**23, 1)
+        return Sums(*sum_in_blocks(block, (x, y), weights, width), *counts)
 
     def _posterior(self, factor: Array, sums: Sums, rows: dict[str, Any]) -> "SparsePosterior":
         inner = cholesky(jnp.eye(len(factor), dtype=factor.dtype) + sums.gram / self.noise)

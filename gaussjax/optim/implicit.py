@@ -8,30 +8,18 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.control import motion
+from gaussjax.core.control import hoisted, motion
 from gaussjax.core.floats import eps
 
-_Loss = Callable[[Array], Array]
 
-
-def _hoist(loss: _Loss, like: Array) -> tuple[Callable[..., Array], list[Any]]:
-    """The loss as a function of all that it closes over too, and those values."""
-    closed = jax.make_jaxpr(loss)(like)
-
-    def explicit(params: Array, inputs: list[Any]) -> Array:
-        return jax.core.eval_jaxpr(closed.jaxpr, inputs, params)[0]
-
-    return explicit, list(closed.consts)
-
-
-def at_minimum(loss: _Loss, params: Array) -> Array:
+def at_minimum(loss: Callable[[Array], Array], params: Array) -> Array:
     """``params``, a vector that minimises ``loss``, differentiable in all that it closes over.
 
     However ``params`` was found, those iterations are not differentiated.
     """
     params = jax.lax.stop_gradient(params)
-    explicit, inputs = _hoist(loss, params)
-    return _at_optimum(explicit, params, inputs)
+    explicit, inputs = hoisted(loss, params)
+    return _at_optimum(lambda params, inputs: explicit(inputs, params), params, inputs)
 
 
 def at_quadratic_minimum(
@@ -46,12 +34,6 @@ def at_quadratic_minimum(
         curvature, motion(slope), lambda _, right: solve(right), symmetric=True
     )
     return params - step
-
-
-def detached(loss: _Loss, like: Array) -> _Loss:
-    """A copy of ``loss`` for a solver, in which nothing that it closes over has a derivative."""
-    explicit, inputs = _hoist(loss, like)
-    return functools.partial(explicit, inputs=jax.lax.stop_gradient(inputs))
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))

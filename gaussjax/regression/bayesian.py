@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import Integers, Parameter, Rows, Targets, Weights
+from gaussjax.core.arguments import Integers, Parameter, Rows, Targets, UncheckedRows, Weights
 from gaussjax.core.blocks import map_in_blocks
 from gaussjax.core.checks import check_rows
 from gaussjax.core.faults import Fault, require
@@ -17,8 +17,9 @@ from gaussjax.distributions import factors
 from gaussjax.distributions.gaussian import Gaussian
 from gaussjax.distributions.prediction import Prediction
 from gaussjax.regression.design import LinearFit
+from gaussjax.regression.digest import Digest
 from gaussjax.regression.empirical import maximise_evidence
-from gaussjax.regression.evidence import Belief, Digest, infer
+from gaussjax.regression.evidence import Belief, infer, standardised
 
 _MAX_STEPS = 2000
 
@@ -61,7 +62,9 @@ class BayesianFit(LinearFit):
         """The posterior mean and variance at each row of ``x``."""
         mean, factor, wide = self._predict(x), self.prior._factor, None
         if self._digest.gram is None:
-            wide = self._digest.standardised(self.prior.mean, factor)[0] / jnp.sqrt(self.noise)
+            wide = standardised(self._digest.rows, self.prior.mean, factor)[0] / jnp.sqrt(
+                self.noise
+            )
 
         def variance(x: Array) -> Array:
             return self._belief.variance(factors.loadings(factor, x - self._centre), wide)
@@ -71,7 +74,7 @@ class BayesianFit(LinearFit):
         return Prediction(mean, var, var + self.noise)
 
     @public
-    def update(self, x: Rows, y: Targets, *, weights: Weights = None) -> "BayesianFit":
+    def update(self, x: UncheckedRows, y: Targets, *, weights: Weights = None) -> "BayesianFit":
         """The fit after these rows too, with the same ``prior`` and ``noise``."""
         expect_columns(x, len(self.coef))
         digest = self._digest.merged(Digest.of(x, y, weights, self._digest.intercept))
@@ -97,7 +100,7 @@ def _fit(
 
 @public
 def bayesian_regression(
-    x: Rows,
+    x: UncheckedRows,
     y: Targets,
     prior: Gaussian | None = None,
     noise: Parameter = None,

@@ -1,6 +1,7 @@
 """The rows of a regression, and what every linear fit has."""
 
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -8,14 +9,16 @@ from jax import Array
 
 from gaussjax.core.arguments import UncheckedRows
 from gaussjax.core.blocks import map_in_blocks, sum_in_blocks, sum_over_few
-from gaussjax.core.checks import check_rows
+from gaussjax.core.checks import check_rows, require_in_range
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import nonzero, safe_sqrt
-from gaussjax.core.moments import gram, mean_and_rest
+from gaussjax.core.moments import mean_and_rest, mirrored, upper_scatter
 from gaussjax.core.public import public
 from gaussjax.core.pytree import Pytree, static
 from gaussjax.core.result import Fitted
 from gaussjax.core.shapes import expect_columns
+
+T = TypeVar("T")
 
 
 class Design(Pytree):
@@ -54,11 +57,21 @@ class Design(Pytree):
         return (self.weights > 0).sum().astype(self.x.dtype)
 
     @property
+    def log_weights(self) -> Array:
+        """What the weights add to twice a log likelihood."""
+        return jnp.log(nonzero(self.weights)).sum()
+
+    @property
     def target(self) -> Array:
         """``y``, centred and weighted."""
         return safe_sqrt(self.weights) * (self.y - self.level - self.rests[1])
 
-    def copy(self) -> tuple[Array, Array, Array]:
+    @property
+    def energy(self) -> Array:
+        """The sum of squares of ``target``."""
+        return (self.target**2).sum()
+
+    def centred(self) -> tuple[Array, Array, Array]:
         """For wide fits: ``x`` centred and weighted, the diagonal of ``XᵀX``, and ``Xᵀy``."""
         rows = safe_sqrt(self.weights)[:, None] * (self.x - self.centre - self.rests[0])
 
@@ -69,16 +82,20 @@ class Design(Pytree):
         zero = jnp.zeros_like(self.centre)
         return rows, *jax.lax.scan(add, (zero, zero), (rows, self.target))[0]
 
-    def sum(self, function: Any, *shared: Any, width: int = 0) -> Any:
-        """``function(x, y, weights, *shared)`` on centred rows, summed over blocks of them."""
+    def require_in_range(self, squares: Array) -> None:
+        """Check the rows, given the diagonal of ``XᵀX``."""
+        mass = nonzero(self.weights.sum())
+        require_in_range("x", self.x, self.centre, squares / mass)
+        require_in_range("y", self.y, self.level, self.energy / mass)
 
-        def block(rows: Any, weights: Array, centre: Array, level: Array, *shared: Any) -> Any:
-            return function(rows[0] - centre, rows[1] - level, weights, *shared)
+    def sum(self, function: Callable[[Array, Array, Array], T], width: int = 0) -> T:
+        """``function(x, y, weights)`` on centred rows, summed over blocks of them."""
+
+        def block(rows: tuple[Array, Array], weights: Array) -> T:
+            return function(rows[0] - self.centre, rows[1] - self.level, weights)
 
         total = sum_over_few if self.mostly_masked else sum_in_blocks
-        return total(
-            block, (self.x, self.y), self.weights, self.centre, self.level, *shared, width=width
-        )
+        return total(block, (self.x, self.y), self.weights, width)
 
     def only(self, weights: Array) -> Self:
         """A few of the rows, with these weights, about the same point."""
@@ -89,13 +106,10 @@ class Design(Pytree):
 
         def block(x: Array, y: Array, weights: Array) -> tuple[Array, Array]:
             root = safe_sqrt(weights)[:, None]
-            return gram(root * x), (root * y[:, None] * (root * x)).sum(0)
+            return upper_scatter(x, weights), (root * y[:, None] * (root * x)).sum(0)
 
-        return self.sum(block)
-
-    def squares(self) -> Array:
-        """The diagonal of ``XᵀX``."""
-        return self.sum(lambda x, _, weights: (weights[:, None] * x**2).sum(0))
+        upper, cross = self.sum(block)
+        return mirrored(upper), cross
 
     def scale(self, squares: Array) -> Array:
         """What standardises each column, given ``squares``."""
@@ -104,25 +118,16 @@ class Design(Pytree):
     def correlate(self, coef: Array) -> tuple[Array, Array]:
         """``Xᵀ residuals`` and the RSS. ``coef`` may have a leading axis."""
 
-        def block(x: Array, y: Array, weights: Array, coef: Array) -> tuple[Array, Array]:
+        def block(x: Array, y: Array, weights: Array) -> tuple[Array, Array]:
             residuals = y - coef @ x.T
             return (weights * residuals) @ x, residuals**2 @ weights
 
-        return self.sum(block, coef)
+        return self.sum(block)
 
     def line(self, coef: Array) -> dict[str, Any]:
         """The fields of a ``LinearFit`` with these coefficients."""
         intercept = self.level - coef @ self.centre
         return {"coef": coef, "intercept": intercept, "_centre": self.centre, "_level": self.level}
-
-
-def require_in_range(design: Design, squares: Array) -> None:
-    """Check that sums of squares neither overflowed nor vanished."""
-    for name, sums, data in (("x", squares, design.x), ("y", (design.target**2).sum(), design.y)):
-        require(sums < jnp.inf, Fault.OVERFLOW, name)
-        info, size = jnp.finfo(data.dtype), jax.lax.stop_gradient(jnp.abs(data[:8]).max(0))
-        lost = (sums < info.tiny / info.eps) & (size > 0) & (size**2 < info.tiny / info.eps)
-        require(~lost, Fault.UNDERFLOW, name)
 
 
 class LinearFit(Fitted):

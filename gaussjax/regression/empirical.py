@@ -8,11 +8,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.control import detached
 from gaussjax.core.floats import eps, nonzero
 from gaussjax.core.gram import gram_root, reflected_columns
-from gaussjax.optim.implicit import at_minimum, detached
+from gaussjax.optim.implicit import at_minimum
 from gaussjax.optim.minimise import minimise
-from gaussjax.regression.evidence import Digest, infer
+from gaussjax.regression.digest import Digest
+from gaussjax.regression.evidence import infer, standardised
 
 
 class Choice(NamedTuple):
@@ -38,7 +40,7 @@ def maximise_evidence(
     is large, and makes 0, where the evidence often peaks, an ordinary point.
     """
     fixed, centre, root, given = jax.lax.stop_gradient((digest, mean, factor, noise))
-    a, b = fixed.standardised(centre, root)
+    a, b = standardised(fixed.rows, centre, root)
     df, energy = jnp.maximum(fixed.count - fixed.intercept, 1), b @ b
     spread = jnp.where(energy > 0, energy / df, nonzero(fixed.centre[-1] ** 2))
     floor, least = eps(spread) * spread, eps(spread) ** 2

@@ -6,11 +6,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.control import derived_as, motion
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import nonzero, safe_sqrt
 from gaussjax.core.gram import Root, gram_root, reflected, reflected_columns, whitening
-from gaussjax.regression.design import Design, require_in_range
+from gaussjax.regression.design import Design
 
 
 class Tall(NamedTuple):
@@ -47,13 +46,22 @@ class Tall(NamedTuple):
         return Solution(matrix @ (self.cross @ matrix), df, matrix, found.span, root.clear)
 
 
-def at_optimum(coef: Array, design: Design, matrix: Array, penalties: Array) -> Array:
+@jax.custom_jvp
+def at_solution(coef: Array, design: Design, matrix: Array, penalties: Array) -> Array:
     """Give the solution of a tall system its derivatives. ``matrix`` whitens the system."""
+    return coef
 
-    def corrected(coef: Array, design: Design, matrix: Array, penalties: Array) -> Array:
-        return coef + matrix @ (motion(design.correlate(coef)[0] - penalties * coef) @ matrix)
 
-    return derived_as(corrected, coef, design, matrix, penalties)
+@at_solution.defjvp
+def _at_solution_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    coef, (_, design, matrix, penalties) = at_solution(*primals), primals
+
+    def pull(design: Design, penalties: Array) -> Array:
+        return design.correlate(coef)[0] - penalties * coef
+
+    with jax.default_matmul_precision("highest"):
+        push = jax.jvp(pull, (design, penalties), tangents[1::2])[1]
+        return coef, matrix @ (push @ matrix)
 
 
 class Wide(NamedTuple):
@@ -120,11 +128,11 @@ class Solution(NamedTuple):
 def equations(design: Design, standardize: bool) -> tuple[Tall | Wide, Array]:
     """The smaller system, and each column's sum of squares."""
     if design.wide:
-        rows, squares, _ = design.copy()
+        rows, squares, _ = design.centred()
     else:
         gram, cross = design.moments()
         squares = jnp.diag(gram)
-    require_in_range(design, squares)
+    design.require_in_range(squares)
     scale = design.scale(squares) if standardize else jnp.ones_like(squares)
     if not design.wide:
         return Tall(design, scale, gram, cross), squares

@@ -7,14 +7,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import Parameter, Rows, Targets, Weights
+from gaussjax.core.arguments import Parameter, Rows, Targets, UncheckedRows, Weights
 from gaussjax.core.blocks import map_in_blocks
 from gaussjax.core.checks import check_choice, check_mass
 from gaussjax.core.control import derived_as
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import LOG_2PI, eps, nonzero, safe_sqrt
 from gaussjax.core.linalg import cholesky, solve_lower
-from gaussjax.core.moments import outer_sum
+from gaussjax.core.moments import mirrored, upper_scatter
 from gaussjax.core.public import public, public_property
 from gaussjax.core.pytree import static
 from gaussjax.core.roots import triangularise
@@ -23,7 +23,7 @@ from gaussjax.core.special import central_reach, f_tail
 from gaussjax.distributions.gaussian import Gaussian
 from gaussjax.distributions.prediction import Prediction
 from gaussjax.regression.design import Design, LinearFit
-from gaussjax.regression.normal_equations import at_optimum, equations
+from gaussjax.regression.normal_equations import at_solution, equations
 from gaussjax.regression.refinement import refine
 from gaussjax.regression.summary import Summary, summarise
 
@@ -183,7 +183,7 @@ def _whiten(centred: Array, root: Array, mass: Array, intercept: bool) -> Array:
 
 @public
 def ols(
-    x: Rows,
+    x: UncheckedRows,
     y: Targets,
     *,
     weights: Weights = None,
@@ -214,7 +214,7 @@ def ols(
         line, rss = design.line(coef), design.correlate(coef)[1]
     else:
         exact = refine(design, coef, root, squares, zero)
-        coef = at_optimum(exact.coef, design, root, zero)
+        coef = at_solution(exact.coef, design, root, zero)
         line = design.line(coef)
         line["intercept"], rss = derived_as(
             lambda _, design, coef: (design.line(coef)["intercept"], design.correlate(coef)[1]),
@@ -223,7 +223,7 @@ def ols(
             coef,
         )
     rank = jax.lax.stop_gradient(rank) + intercept
-    df, total = design.count - rank, (design.target**2).sum()
+    df, total = design.count - rank, design.energy
     spread = rss / jnp.maximum(df, 1)
     if robust:
         spread = _sandwich(design, coef, root, _ROBUST[robust])
@@ -236,7 +236,7 @@ def ols(
         residual_df=(weights > 0).sum().astype(jnp.int32) - rank.astype(jnp.int32),
         undetermined=_undetermined(span, design.centre / system.scale)[1 - intercept :],
         _mass=weights.sum(),
-        _log_weights=jnp.log(nonzero(weights)).sum(),
+        _log_weights=design.log_weights,
         _inverse_root=root,
         _spread=spread,
         has_intercept=intercept,
@@ -255,11 +255,11 @@ def _undetermined(span: Array, centre: Array) -> Array:
 def _sandwich(design: Design, coef: Array, root: Array, power: int) -> Array:
     """White's covariance of the whitened parameters."""
 
-    def block(x: Array, y: Array, weights: Array, coef: Array, root: Array, mass: Array) -> Array:
-        whitened = _whiten(x, root, mass, design.intercept)
+    def block(x: Array, y: Array, weights: Array) -> Array:
+        whitened = _whiten(x, root, design.weights.sum(), design.intercept)
         room = 1 - weights * (whitened**2).sum(1)
         # A row of leverage 1 is fitted exactly, and says nothing about its noise.
         inflation = jnp.where(room > math.sqrt(eps(x)), room, 1) ** -power
-        return outer_sum(whitened, inflation * (weights * (y - x @ coef)) ** 2)
+        return upper_scatter(whitened, inflation * (weights * (y - x @ coef)) ** 2)
 
-    return design.sum(block, coef, root, design.weights.sum())
+    return mirrored(design.sum(block))

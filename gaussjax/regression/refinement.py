@@ -46,18 +46,20 @@ def _slopes(design: Design, line: Line, x_size: Array, y_size: Array) -> tuple[A
     x_grid, y_grid = _grid(x_size, terms), _grid(y_size, terms)
     product_grid = _grid(jnp.abs(line.coef * x_grid).max(), terms)
     coef = jnp.stack(_split(line.coef, product_grid / x_grid))
-    shared = x_grid, y_grid, coef, _split(line.intercept, y_grid)
+    level, level_rest = _split(line.intercept, y_grid)
 
-    def block(rows: Any, weights: Array, x_grid: Array, y_grid: Array, coef: Array, at: Any) -> Any:
+    def block(rows: tuple[Array, Array], weights: Array) -> Any:
         (x, x_rest), (y, y_rest) = _split(rows[0], x_grid), _split(rows[1], y_grid)
         exact, rest = coef @ x.T
         fitted, fitted_rest = _split(exact, y_grid)
-        more, rest = _split((y_rest - fitted_rest - at[1]) - (rest + x_rest @ coef.sum(0)), y_grid)
-        residuals = jnp.stack([y - fitted - at[0] + more, rest])
+        more, rest = _split(
+            (y_rest - fitted_rest - level_rest) - (rest + x_rest @ coef.sum(0)), y_grid
+        )
+        residuals = jnp.stack([y - fitted - level + more, rest])
         parts, whole = weights * residuals, residuals.sum(0)
         return parts @ x, (weights * whole) @ x_rest, parts.sum(1), weights @ whole**2
 
-    parts, rest, total, rss = sum_in_blocks(block, (design.x, design.y), design.weights, *shared)
+    parts, rest, total, rss = sum_in_blocks(block, (design.x, design.y), design.weights)
     return parts[0] + (parts[1] + rest), total.sum(), rss
 
 
@@ -66,7 +68,7 @@ def refine(design: Design, coef: Array, whitening: Array, squares: Array, penalt
     design, coef, whitening, squares, penalty = jax.lax.stop_gradient(
         (design, coef, whitening, squares, penalty)
     )
-    mass, energy = design.weights.sum(), (design.target**2).sum()
+    mass, energy = design.weights.sum(), design.energy
     x_size = jnp.abs(design.centre) + jnp.sqrt(squares / mass)
     y_size = jnp.abs(design.level) + jnp.sqrt(energy / mass)
 

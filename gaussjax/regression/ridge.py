@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import Parameter, Rows, Targets, Weights
+from gaussjax.core.arguments import Parameter, Targets, UncheckedRows, Weights
 from gaussjax.core.checks import check_penalty
 from gaussjax.core.control import derived_as, when
 from gaussjax.core.faults import Fault, require
@@ -15,7 +15,7 @@ from gaussjax.core.floats import eps, nonzero
 from gaussjax.core.gram import Directions, directions, whitening
 from gaussjax.core.public import public
 from gaussjax.regression.design import Design, LinearFit
-from gaussjax.regression.normal_equations import Tall, Wide, at_optimum, equations
+from gaussjax.regression.normal_equations import Tall, Wide, at_solution, equations
 from gaussjax.regression.refinement import refine
 
 _GRID_SIZE = 50
@@ -48,7 +48,7 @@ class RidgeCVFit(RidgeFit):
 
 @public
 def ridge(
-    x: Rows,
+    x: UncheckedRows,
     y: Targets,
     penalty: Parameter,
     *,
@@ -83,13 +83,13 @@ def _solve(system: Tall | Wide, squares: Array, penalty: Array) -> dict[str, Any
     if not design.wide:
         penalties, rough = penalty * system.scale**2, jax.lax.stop_gradient(coef)
         coef = when(~clear, lambda: refine(design, rough, root, squares, penalties).coef, rough)
-        coef = at_optimum(coef, design, root, penalties)
+        coef = at_solution(coef, design, root, penalties)
     return design.line(coef) | {"penalty": penalty, "effective_df": jnp.maximum(df, 0)}
 
 
 @public
 def ridge_cv(
-    x: Rows,
+    x: UncheckedRows,
     y: Targets,
     penalties: Parameter = None,
     *,
@@ -160,14 +160,12 @@ def _leave_one_out(system: Tall | Wide, basis: Array, gains: Array) -> Array:
         alpha = basis @ (gains * (design.target @ basis)[:, None])
         return ((alpha / nonzero(basis**2 @ gains)) ** 2).sum(0) / mass
 
-    def block(x: Array, y: Array, weights: Array, *shared: Any) -> Array:
-        basis, gains, fits, constant = shared
+    def block(x: Array, y: Array, weights: Array) -> Array:
         turned = x @ basis
-        room = 1 - weights[:, None] * (constant + turned**2 @ gains)
+        room = 1 - weights[:, None] * (design.intercept / mass + turned**2 @ gains)
         known = room > math.sqrt(eps(x)) / 10
         missed = (y[:, None] - turned @ fits) / jnp.where(known, room, 1)
         return weights @ jnp.where(known, missed**2, jnp.inf)
 
     fits = gains * (system.cross @ basis)[:, None]
-    width = max(gains.shape)
-    return design.sum(block, basis, gains, fits, design.intercept / mass, width=width) / mass
+    return design.sum(block, width=max(gains.shape)) / mass

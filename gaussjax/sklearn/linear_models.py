@@ -39,7 +39,9 @@ class _Linear(RegressorMixin, Estimator):
 
 
 def _predict(model: Any, x: np.ndarray) -> Any:
-    return jax.vmap(lambda one: one.predict(x))(model).T if model.status.ndim else model.predict(x)
+    return (
+        jax.vmap(lambda one: one.predict(x))(model).T if model.coef.ndim > 1 else model.predict(x)
+    )
 
 
 class LinearRegression(MultiOutputMixin, _Linear):

@@ -6,13 +6,20 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import Folds, Integers, Parameter, Rows, Targets, Weights
+from gaussjax.core.arguments import (
+    Folds,
+    Integers,
+    Parameter,
+    Targets,
+    UncheckedRows,
+    Weights,
+)
 from gaussjax.core.checks import check_penalty
 from gaussjax.core.faults import Fault, map_checked, require
 from gaussjax.core.floats import eps, nonzero
 from gaussjax.core.folds import Validation, split_weights
 from gaussjax.core.public import public
-from gaussjax.regression.design import Design, LinearFit, require_in_range
+from gaussjax.regression.design import Design, LinearFit
 from gaussjax.regression.lasso.derivatives import differentiable
 from gaussjax.regression.lasso.folds import fold_moments, held_out_errors
 from gaussjax.regression.lasso.problem import Problem
@@ -70,7 +77,7 @@ class LassoCVFit(LassoFit):
 
 @public
 def lasso(
-    x: Rows,
+    x: UncheckedRows,
     y: Targets,
     penalty: Parameter,
     *,
@@ -115,7 +122,7 @@ def lasso(
 
 @public
 def lasso_path(
-    x: Rows,
+    x: UncheckedRows,
     y: Targets,
     penalties: Parameter = None,
     *,
@@ -132,14 +139,14 @@ def lasso_path(
     with fewer rows than columns. The other arguments are those of ``lasso``.
     """
     problem = _problem(Design.checked(x, y, weights, intercept), l2, standardize)
-    penalties = _grid(problem.design, standardize) if penalties is None else penalties
+    penalties = _grid(problem) if penalties is None else penalties
     check_penalty("penalties", penalties, ("penalties",))
     return _path(problem, penalties, l2, tol, max_steps)
 
 
 @public
 def lasso_cv(
-    x: Rows,
+    x: UncheckedRows,
     y: Targets,
     penalties: Parameter = None,
     *,
@@ -158,7 +165,9 @@ def lasso_cv(
     penalties are scaled by its share of the weight. The rest is as for ``lasso_path``.
     """
     design = Design.checked(x, y, weights, intercept)
-    penalties = _grid(design, standardize) if penalties is None else penalties
+    moments = fold_moments(design)
+    whole = _problem(design, l2, standardize, moments)
+    penalties = _grid(whole) if penalties is None else penalties
     check_penalty("penalties", penalties, ("penalties",))
     training, held_out = split_weights(folds, weights)
 
@@ -195,13 +204,12 @@ def _problem(
 ) -> Problem:
     check_penalty("l2", l2, ())
     problem = Problem.of(design, l2, standardize, moments)
-    require_in_range(design, problem.squares)
+    design.require_in_range(problem.squares)
     return problem
 
 
-def _grid(design: Design, standardize: bool) -> Array:
-    scale = design.scale(design.squares()) if standardize else 1
-    top = 2 * jnp.abs(design.correlate(jnp.zeros_like(design.centre))[0] / scale).max()
+def _grid(problem: Problem) -> Array:
+    design, top = problem.design, problem.max_penalty
     depth = jnp.where(design.count < len(design.centre), 1e-2, 1e-3).astype(top.dtype)
     return nonzero(top) * depth ** jnp.linspace(0, 1, _GRID_SIZE, dtype=top.dtype)
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from gaussjax.core.control import when
-from gaussjax.core.moments import outer_sum
+from gaussjax.core.moments import mirrored, upper_scatter
 from gaussjax.regression.design import Design, LinearFit
 from gaussjax.regression.lasso.problem import has_few_columns
 
@@ -18,13 +18,15 @@ def fold_moments(design: Design) -> Callable[[Design], tuple[Array, Array]]:
         return Design.moments
 
     def block(x: Array, y: Array, weights: Array) -> Array:
-        return outer_sum(jnp.column_stack([x, y, jnp.ones_like(y)]), weights)
+        return upper_scatter(jnp.column_stack([x, y, jnp.ones_like(y)]), weights)
 
     whole = design.sum(block)
 
     def moments(fold: Design) -> tuple[Array, Array]:
+        if fold is design:
+            return mirrored(whole)[:-2, :-2], whole[:-2, -2]
         lacking = design.weights - fold.weights
-        sums = whole - design.only(lacking).sum(block)
+        sums = mirrored(whole - design.only(lacking).sum(block))
         shift = jnp.append(fold.centre - design.centre, fold.level - design.level)
         cross = jnp.outer(shift, sums[-1, :-1] - sums[-1, -1] * shift / 2)
         sums = sums[:-1, :-1] - cross - cross.T

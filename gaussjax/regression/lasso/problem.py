@@ -43,7 +43,7 @@ class Problem(NamedTuple):
             gram, cross = moments(design)
             squares = jnp.diag(gram)
         else:
-            rows, squares, cross = design.copy()
+            rows, squares, cross = design.centred()
         scale = design.scale(squares) if standardize else jnp.ones_like(squares)
         varies = squares > (4 * eps(squares) * design.centre) ** 2 * design.weights.sum()
         per_unit = varies * jax.lax.rsqrt(nonzero(squares + l2 * scale**2))
@@ -54,7 +54,7 @@ class Problem(NamedTuple):
             )
         else:
             hessian = Implicit(rows, per_unit, ridge)
-        size = nonzero(safe_sqrt((design.target**2).sum()))
+        size = nonzero(safe_sqrt(design.energy))
         return cls(design, squares, scale, cross, per_unit, size, ridge, hessian)
 
     @property
