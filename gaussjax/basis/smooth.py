@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -47,10 +48,13 @@ class Polynomial(Basis):
 
     def _expand(self, x: Array, low: Array, high: Array) -> Array:  # type: ignore[override]
         t = 2 * (x - low) / (high - low) - 1
-        terms = [jnp.ones_like(t), t]
-        for k in range(1, self.size):
-            terms.append(((2 * k + 1) * t * terms[k] - k * terms[k - 1]) / (k + 1))
-        return jnp.stack(terms[1:], 1)
+
+        def raised(terms: tuple[Array, Array], k: Array) -> tuple[tuple[Array, Array], Array]:
+            before, last = terms
+            return (last, ((2 * k + 1) * t * last - k * before) / (k + 1)), last
+
+        degrees = jnp.arange(1, self.size + 1, dtype=t.dtype)
+        return jax.lax.scan(raised, (jnp.ones_like(t), t), degrees)[1].T
 
 
 @public

@@ -37,25 +37,40 @@ def _filters(order: int) -> np.ndarray:
     return np.stack([low, low[::-1] * (-1) ** np.arange(2 * order)])
 
 
-def _analyse(signal: Array, order: int) -> Array:
+def _check_length(signal: Array) -> None:
     if not len(signal) or len(signal) & (len(signal) - 1):
         raise ValueError(f"The signal has {len(signal)} values, but needs a power of 2.")
+
+
+def _mixed(weights: np.ndarray, arrays: list[Array]) -> Array:
+    return functools.reduce(jnp.add, map(jnp.multiply, weights.ravel().tolist(), arrays))
+
+
+def _analyse(signal: Array, order: int) -> Array:
+    _check_length(signal)
     levels = []
     while len(signal) > 1:
         half = len(signal) // 2
         pairs = jnp.pad(signal, order - 1, mode="wrap").reshape(-1, 2).T
         taps = [pairs[k % 2, k // 2 : k // 2 + half] for k in range(2 * order)]
-        signal, detail = (
-            functools.reduce(jnp.add, map(jnp.multiply, row.tolist(), taps))
-            for row in _filters(order)
-        )
+        signal, detail = (_mixed(row, taps) for row in _filters(order))
         levels.append(detail)
     return jnp.concatenate([signal, *reversed(levels)])
 
 
 def _synthesise(coefficients: Array, order: int) -> Array:
-    """The transform is orthogonal, so its transpose undoes it."""
-    return jax.linear_transpose(lambda s: _analyse(s, order), coefficients)(coefficients)[0]
+    """The transpose of ``_analyse``, which undoes it."""
+    _check_length(coefficients)
+    signal, reach = coefficients[:1], order // 2
+    while (half := len(signal)) < len(coefficients):
+        detail, phases = coefficients[half : 2 * half], []
+        both = [jnp.pad(part, reach, mode="wrap") for part in (signal, detail)]
+        for lag in (order - 1, order):
+            taps = np.arange(lag % 2, 2 * order, 2)
+            parts = [part[k : k + half] for part in both for k in reach + (lag - taps) // 2]
+            phases.append(_mixed(_filters(order)[:, taps], parts))
+        signal = jnp.stack(phases, 1).ravel()
+    return signal
 
 
 @public

@@ -1,4 +1,8 @@
-"""Passes over many rows, in blocks that stay in the cache. Their derivatives go by blocks too."""
+"""Passes over many rows, in blocks that stay in the cache. Their derivatives go by blocks too.
+
+Blocks are read and written where they lie. The transpose of each such slice would be as large as
+all the rows, so derivatives go through a stack of the blocks, which is itself never computed.
+"""
 
 import functools
 import math
@@ -29,22 +33,20 @@ def strips(d: int, least: int) -> list[tuple[int, int]]:
     return [(start, min(start + width, d)) for start in range(0, d, max(width, 1))]
 
 
+def _moving_as(value: Array, copy: Array) -> Array:
+    return value + motion(copy) if jnp.issubdtype(value.dtype, jnp.floating) else value
+
+
 def _scan(
-    function: Callable[[Any, Array], Any],
-    step: Callable[..., Any],
-    start: Any,
-    rows: Any,
-    size: int,
+    step: Callable[..., Any], function: Callable[..., Any], start: Any, rows: Any, size: int
 ) -> Any:
-    """Scan ``step`` over ``function(block, fresh)``.
+    """Scan ``step`` over ``function(block, begin, fresh)`` of each block.
 
     The last block slides back to fit, and ``fresh`` is false for the rows that it repeats.
     """
     n = len(jax.tree.leaves(rows)[0])
     firsts, fixed = jnp.arange(0, n, size), jax.lax.stop_gradient(rows)
 
-    # Values are sliced from the rows where they lie. The transpose of each slice would be as large
-    # as all of them, so derivatives go through this stack, which is itself never computed.
     def stacked(array: Array) -> Array:
         whole = jnp.concatenate([array[: (len(firsts) - 1) * size], array[n - size :]])
         return whole.reshape(len(firsts), size, *array.shape[1:])
@@ -54,10 +56,9 @@ def _scan(
         begin = jnp.minimum(first, n - size)
 
         def cut(array: Array, copy: Array) -> Array:
-            block = jax.lax.dynamic_slice_in_dim(array, begin, size)
-            return block + motion(copy) if jnp.issubdtype(array.dtype, jnp.floating) else block
+            return _moving_as(jax.lax.dynamic_slice_in_dim(array, begin, size), copy)
 
-        return function(jax.tree.map(cut, fixed, copies), begin + jnp.arange(size) >= first)
+        return function(jax.tree.map(cut, fixed, copies), begin, begin + jnp.arange(size) >= first)
 
     parts = firsts, jax.tree.map(stacked, rows)
     return jax.lax.scan(lambda carry, part: step(carry, one(*part)), start, parts)
@@ -71,17 +72,23 @@ def _even(n: int, width: int) -> int:
 def map_in_blocks(function: Callable[[Array], T], rows: Array, width: int) -> T:
     """``function(rows)``, a block at a time, for a function that needs ``width`` numbers a row."""
 
-    def flat(part: Array) -> Array:
-        return part.reshape(len(part) * part.shape[1], *part.shape[2:])
+    def place(whole: T, found: tuple[T, Array]) -> tuple[T, T]:
+        parts, begin = found
+        put = functools.partial(jax.lax.dynamic_update_slice_in_dim, start_index=begin, axis=0)
+        return jax.tree.map(put, whole, jax.lax.stop_gradient(parts)), parts
+
+    def with_derivative(whole: Array, stack: Array) -> Array:
+        most = jax.lax.collapse(stack[:-1], 0, 2)
+        return _moving_as(whole, jnp.concatenate([most, stack[-1, len(most) - len(whole) :]]))
 
     def local(rows: Array) -> T:
-        if (size := _even(n := len(rows), width)) == n:
+        if (size := _even(len(rows), width)) == len(rows):
             return function(rows)
-        _, parts = _scan(lambda block, _: function(block), lambda *both: both, None, rows, size)
-        parts, kept = jax.tree.map(flat, parts), n - n % size
-        return jax.tree.map(lambda part: jnp.delete(part, slice(kept, kept + -n % size), 0), parts)
+        start = _zeros(function, rows)
+        found = _scan(place, lambda block, begin, _: (function(block), begin), start, rows, size)
+        return jax.tree.map(with_derivative, *found)
 
-    return jax.tree.map(flat, by_device(local, rows))
+    return jax.tree.map(lambda parts: jax.lax.collapse(parts, 0, 2), by_device(local, rows))
 
 
 def _sum_size(rows: Any, width: int) -> int:
@@ -101,13 +108,13 @@ def reduce_in_blocks(
 ) -> T:
     """Merge ``function(rows, weights)`` of each block into ``start``, which must be neutral."""
 
-    def part(block: tuple[Any, Array], fresh: Array) -> T:
+    def part(block: tuple[Any, Array], _: Array, fresh: Array) -> T:
         return function(block[0], jnp.where(fresh, block[1], 0))
 
     def local(rows: Any, weights: Array) -> T:
         if (size := _sum_size(rows, width)) == len(weights):
             return merge(start, function(rows, weights))
-        return _scan(part, lambda *both: (merge(*both), None), start, (rows, weights), size)[0]
+        return _scan(lambda *both: (merge(*both), None), part, start, (rows, weights), size)[0]
 
     leaves, structure = jax.tree.flatten(by_device(local, rows, weights))
     parts = (jax.tree.unflatten(structure, part) for part in zip(*leaves, strict=True))

@@ -31,8 +31,19 @@ def gram_root(gram: Array, accurately: Callable[[], Array]) -> Root:
     norms = nonzero(jnp.sqrt(jnp.diag(gram)))
     factor = cholesky(gram / norms / norms[:, None])
     inverse = invert_lower(factor)
-    clear = jnp.linalg.norm(inverse.T @ inverse) < eps(gram) ** -0.4
+    clear = _is_small(inverse, eps(gram) ** -0.4)
     return Root(when(~clear, accurately, factor.T * norms), inverse.T / norms[:, None], clear)
+
+
+def _is_small(inverse: Array, bound: float) -> Array:
+    """Whether the norm of ``inverseᵀ inverse`` is below ``bound``. It is, if its trace is."""
+
+    def by_product() -> Array:
+        return jnp.linalg.norm(inverse.T @ inverse) < bound
+
+    if len(inverse) < 128:
+        return by_product()
+    return when(~(plainly := (inverse**2).sum() < bound), by_product, plainly)
 
 
 def reflected(rows: Array, *more: Array, weights: Array | None = None, centre: Any = 0) -> Array:
@@ -57,7 +68,9 @@ def _reflected(
         return jnp.linalg.qr(jnp.vstack(parts), mode="r")
 
     def weighted(rows: Array, weights: Array) -> Array:
-        return jnp.sqrt(weights)[:, None] * block(rows)
+        part = jnp.sqrt(weights)[:, None] * block(rows)
+        # Flat, or XLA would copy all the rows into the order that LAPACK wants of each block.
+        return jax.lax.optimization_barrier(part.ravel()).reshape(part.shape)
 
     upper = reduce_in_blocks(
         merge, weighted, jnp.zeros((width, width), weights.dtype), rows, weights, width

@@ -1,4 +1,4 @@
-"""Factorisations. A factor is a lower-triangular ``L``, with ``L @ L.T`` the matrix."""
+"""Linear algebra. A factor is a lower-triangular ``L``, with ``L @ L.T`` the matrix."""
 
 import functools
 import math
@@ -35,6 +35,16 @@ def take(array: Array, index: Array) -> Array:
     for k, row in enumerate(rows[1:], 1):
         taken = jnp.where(index == k, row, taken)
     return taken
+
+
+def times(a: Array, b: Array) -> Array:
+    """``a @ b``, for a large matrix and what may be one vector.
+
+    A CPU's products always have full precision, but if that is asked for, XLA does not vectorise
+    this one, and takes ten times as long.
+    """
+    usual, exact = (functools.partial(jnp.matmul, precision=p) for p in ("default", "highest"))
+    return jax.lax.platform_dependent(a, b, cpu=usual, default=exact)
 
 
 def cholesky(matrix: Array) -> Array:

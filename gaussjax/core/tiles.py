@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from gaussjax.core.linalg import cholesky, whiten_rows
+from gaussjax.core.linalg import cholesky, times, whiten_rows
 
 
 class Swept(NamedTuple):
@@ -104,8 +104,8 @@ class Grid(NamedTuple):
                 rotated(column) - panel[j * size :] @ panel[j * size : (j + 1) * size].T
                 for j, column in enumerate([*others, first[:0]])
             ]
-            whitened = -vector[:size] @ panel[-size:]
-            vector = rotated(vector[size:]) - (panel * whitened).sum(1)
+            whitened = times(-vector[:size], panel[-size:])
+            vector = rotated(vector[size:]) - times(panel, whitened)
             return (columns, vector), (whitened, jnp.diag(factor))
 
         edges = size * np.cumsum(range(self.count, 1, -1))

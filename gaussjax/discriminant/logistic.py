@@ -15,6 +15,7 @@ from gaussjax.core.arguments import (
     UncheckedRows,
     Weights,
 )
+from gaussjax.core.blocks import map_in_blocks
 from gaussjax.core.checks import check_penalty
 from gaussjax.core.control import detached
 from gaussjax.core.faults import Fault, require
@@ -86,7 +87,11 @@ def logistic_regression(
     classes = Classes.checked(x, labels, weights, num_classes)
     design = Design.of(x, 0 * weights, weights, intercept=True)
     basis, scale = _whitening(design, standardize, num_classes * penalty)
-    features = jnp.column_stack([(x - design.centre) @ basis, jnp.ones_like(weights)])
+
+    def whitened(x: Array) -> Array:
+        return jnp.column_stack([(x - design.centre) @ basis, jnp.ones(len(x), x.dtype)])
+
+    features = map_in_blocks(whitened, x, x.shape[1])
     problem = _Problem(classes, features, penalty * (basis.T * scale**2) @ basis)
 
     start = jnp.zeros(num_classes * features.shape[1], x.dtype)

@@ -12,6 +12,8 @@ from gaussjax.core.arguments import Integers, RowsWithGaps, Weights
 from gaussjax.core.blocks import map_in_blocks, sum_in_blocks
 from gaussjax.core.entrywise import entrywise
 from gaussjax.core.faults import Fault, require
+from gaussjax.core.floats import nonzero, safe_sqrt
+from gaussjax.core.grouping import group_means, group_scatters
 from gaussjax.core.linalg import cholesky, is_definite, whiten_rows
 from gaussjax.core.moments import spread, weighted_mean
 from gaussjax.core.public import public
@@ -70,7 +72,7 @@ def fit_gaussian_em(
         return -share @ map_in_blocks(log_prob, z, d * d)
 
     start = _pack(jnp.zeros(d, x.dtype), jnp.eye(d, dtype=x.dtype))
-    step = functools.partial(_em_step, *jax.lax.stop_gradient((z, share)))
+    step = functools.partial(_em_step, *_condensed(*jax.lax.stop_gradient((z, share))))
     budget = _MAX_STEPS if max_steps is None else max_steps
     found = iterate(step, start, budget, lambda params: jnp.diag(_unpack(params, d)[1]).min() ** -2)
     params = at_minimum(loss, found.params)
@@ -88,6 +90,21 @@ def _observed_moments(column: Array, weights: Array) -> tuple[Array, Array]:
     weights = jnp.where(jnp.isnan(column), 0, weights)
     column = jnp.where(weights > 0, column, jnp.nan_to_num(column[jnp.argmax(weights)]))
     return weighted_mean(column, weights), spread(column, weights)
+
+
+def _condensed(x: Array, share: Array) -> tuple[Array, Array]:
+    """If that makes far fewer rows: 2 d for each pattern of gaps, with the moments of its rows."""
+    n, d = x.shape
+    if 4 * 2 * d * 2**d > n:
+        return x, share
+    bits, gaps = 1 << jnp.arange(d, dtype=jnp.int32), jnp.isnan(x)
+    rows, patterns = jnp.where(gaps, 0, x), (gaps * bits).sum(1, dtype=jnp.int32)
+    counts, means = group_means(rows, patterns, share, 2**d)
+    values, vectors = jnp.linalg.eigh(group_scatters(rows, patterns, share, means))
+    arms = safe_sqrt(d * values / nonzero(counts)[:, None])[..., None] * vectors.mT
+    points = means[:, None] + jnp.concatenate([arms, -arms], 1)
+    points = jnp.where(jnp.arange(2**d)[:, None, None] & bits, jnp.nan, points)
+    return points.reshape(-1, d), jnp.repeat(counts / (2 * d), 2 * d)
 
 
 def _pack(mean: Array, factor: Array) -> Array:

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from gaussjax.core.floats import eps, nonzero
+from gaussjax.core.linalg import times
 from gaussjax.gp.starts import scattered_rows
 from gaussjax.kernels import Kernel
 
@@ -28,7 +29,7 @@ def choose_inducing(kernel: Kernel, x: Array, weights: Array, count: int) -> Arr
         rows, left = state
         chosen = jnp.argmax(left)
         column = kernel._matrix(points[chosen, :, None], points.T)[0]
-        column -= (rows[:, chosen, None] * rows).sum(0)
+        column -= times(rows[:, chosen], rows)
         column *= jax.lax.rsqrt(jnp.maximum(left[chosen], 0) + noise) * (left[chosen] > -jnp.inf)
         return (rows.at[k].set(column), (left - column**2).at[chosen].set(-jnp.inf)), chosen
 

@@ -11,6 +11,7 @@ from jax import Array
 from gaussjax.core.arguments import Rows, Targets, Weights
 from gaussjax.core.blocks import map_in_blocks
 from gaussjax.core.faults import Fault, require
+from gaussjax.core.linalg import times
 from gaussjax.core.public import public, public_property
 from gaussjax.core.pytree import static
 from gaussjax.core.result import Fitted
@@ -104,7 +105,7 @@ class Posterior(Fitted):
     def _project(self, x: Array) -> tuple[Array, Array, Array]:
         """The mean at ``x``, and roots of what the prior covariance loses and then regains."""
         cross = self._cross(x)
-        return self._gp._mean_at(x) + cross @ self._alpha, *self._roots(cross)
+        return self._gp._mean_at(x) + times(cross, self._alpha), *self._roots(cross)
 
     def _grown(self, extra: int) -> Self:
         """With so many more rows of weight 0."""

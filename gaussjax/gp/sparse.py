@@ -15,6 +15,7 @@ from gaussjax.core.linalg import (
     invert_lower,
     jittered_cholesky,
     solve_lower,
+    times,
     whiten_queries,
 )
 from gaussjax.core.memory import refuse_oversized
@@ -91,7 +92,7 @@ class SparseGP(Process):
             features = (root[:, None] * self.kernel._matrix(x.T, points)) @ whitener
             residual, prior = root * (y - self._mean_at(x)), weights @ self.kernel._diagonal(x)
             products = gram(features)
-            cross = (residual[:, None] * features).sum(0)
+            cross = times(residual, features)
             return products, cross, residual @ residual, prior - jnp.trace(products)
 
         counts = (weights > 0).sum().astype(x.dtype), jnp.log(nonzero(weights)).sum()

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any, Self, TypeVar
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -12,6 +11,7 @@ from gaussjax.core.blocks import map_in_blocks, sum_in_blocks, sum_over_few
 from gaussjax.core.checks import check_rows, require_in_range
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import nonzero, safe_sqrt
+from gaussjax.core.linalg import times
 from gaussjax.core.moments import mean_and_rest, mirrored, upper_scatter
 from gaussjax.core.public import public
 from gaussjax.core.pytree import Pytree, static
@@ -75,12 +75,7 @@ class Design(Pytree):
         """For wide fits: ``x`` centred and weighted, the diagonal of ``XᵀX``, and ``Xᵀy``."""
         rows = safe_sqrt(self.weights)[:, None] * (self.x - self.centre - self.rests[0])
 
-        # A row at a time, because XLA would store all the squares before it summed them.
-        def add(sums: tuple[Array, Array], row: tuple[Array, Array]) -> Any:
-            return (sums[0] + row[0] ** 2, sums[1] + row[0] * row[1]), None
-
-        zero = jnp.zeros_like(self.centre)
-        return rows, *jax.lax.scan(add, (zero, zero), (rows, self.target))[0]
+        return rows, (rows**2).sum(0), times(self.target, rows)
 
     def require_in_range(self, squares: Array) -> None:
         """Check the rows, given the diagonal of ``XᵀX``."""
@@ -105,8 +100,8 @@ class Design(Pytree):
         """``XᵀX`` and ``Xᵀy``, centred and weighted."""
 
         def block(x: Array, y: Array, weights: Array) -> tuple[Array, Array]:
-            root = safe_sqrt(weights)[:, None]
-            return upper_scatter(x, weights), (root * y[:, None] * (root * x)).sum(0)
+            root = safe_sqrt(weights)
+            return upper_scatter(x, weights), times(root * y, root[:, None] * x)
 
         upper, cross = self.sum(block)
         return mirrored(upper), cross
@@ -119,8 +114,8 @@ class Design(Pytree):
         """``Xᵀ residuals`` and the RSS. ``coef`` may have a leading axis."""
 
         def block(x: Array, y: Array, weights: Array) -> tuple[Array, Array]:
-            residuals = y - coef @ x.T
-            return (weights * residuals) @ x, residuals**2 @ weights
+            residuals = y - times(x, coef.T).T
+            return times(weights * residuals, x), residuals**2 @ weights
 
         return self.sum(block)
 
@@ -151,6 +146,6 @@ class LinearFit(Fitted):
 
     def _predict(self, x: Array) -> Array:
         expect_columns(x, len(self._centre))
-        fitted = map_in_blocks(lambda x: (x - self._centre) @ self.coef.T, x, x.shape[1])
+        fitted = map_in_blocks(lambda x: times(x - self._centre, self.coef.T), x, x.shape[1])
         require(jnp.isfinite(fitted), Fault.PARAMETER_NOT_FINITE, "x")
         return self._level + fitted.T

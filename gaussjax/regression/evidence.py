@@ -8,14 +8,14 @@ from jax import Array
 
 from gaussjax.core.floats import LOG_2PI
 from gaussjax.core.gram import differentiable_factor, gram_root, reflected, reflected_columns
-from gaussjax.core.linalg import solve_factored, solve_lower, whiten_queries
+from gaussjax.core.linalg import solve_factored, solve_lower, times, whiten_queries
 from gaussjax.distributions import factors
 from gaussjax.regression.digest import Digest
 
 
 def standardised(rows: Array, mean: Array, factor: Array) -> tuple[Array, Array]:
     """Rows ``[x | y]`` as ``A`` and ``b``, for the u in ``coef = mean + factor @ u``."""
-    return factors.loadings(factor, rows[:, :-1]), rows[:, -1] - rows @ jnp.append(mean, 0)
+    return factors.loadings(factor, rows[:, :-1]), rows[:, -1] - times(rows, jnp.append(mean, 0))
 
 
 def _plus_identity(rows: Array, gram: Array | None, wide: bool = False) -> Array:
@@ -60,7 +60,7 @@ def infer(digest: Digest, mean: Array, factor: Array, noise: Array, dense: bool 
         shift = solve_lower(lower, whole[-1, :-1], transpose=True)
     else:
         lower = _plus_identity(a, None, wide=True)
-        misfit, shift = (solve_lower(lower, b) ** 2).sum(), solve_factored(lower, b) @ a
+        misfit, shift = (solve_lower(lower, b) ** 2).sum(), times(solve_factored(lower, b), a)
     volume = (digest.count - digest.intercept) * (LOG_2PI + jnp.log(noise)) - digest.log_weights
     volume += jnp.log(digest.mass) if digest.intercept else 0
     return Belief(shift, lower, -(misfit + volume) / 2 - factors.half_log_det(lower))

@@ -9,6 +9,7 @@ from jax import Array
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import nonzero, safe_sqrt
 from gaussjax.core.gram import Root, gram_root, reflected, reflected_columns, whitening
+from gaussjax.core.linalg import times
 from gaussjax.regression.design import Design
 
 
@@ -103,9 +104,9 @@ class Wide(NamedTuple):
         matrix, target = found.matrix - self.idle @ found.matrix, self.design.target
         alpha, coef = jnp.zeros_like(target), jnp.zeros_like(self.scale)
         for step in range(2):  # The second pass restores what the long columns cancelled.
-            left = target - (self.rows * coef).sum(1) - penalty * alpha if step else target
+            left = target - times(self.rows, coef) - penalty * alpha if step else target
             change = matrix @ (left @ matrix)
-            coef += (change[:, None] * self.rows).sum(0)
+            coef += times(change, self.rows)
             # The correction must be added to the very number that it was found for.
             alpha, coef = jax.lax.optimization_barrier((alpha + change, coef))
         rank = jnp.rint((found.span**2).sum() - jnp.trace(self.idle))

@@ -13,7 +13,7 @@ from gaussjax.core.checks import check_choice, check_mass
 from gaussjax.core.control import derived_as
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import LOG_2PI, eps, nonzero, safe_sqrt
-from gaussjax.core.linalg import cholesky, solve_lower
+from gaussjax.core.linalg import cholesky, solve_lower, times
 from gaussjax.core.moments import mirrored, upper_scatter
 from gaussjax.core.public import public, public_property
 from gaussjax.core.pytree import static
@@ -260,6 +260,6 @@ def _sandwich(design: Design, coef: Array, root: Array, power: int) -> Array:
         room = 1 - weights * (whitened**2).sum(1)
         # A row of leverage 1 is fitted exactly, and says nothing about its noise.
         inflation = jnp.where(room > math.sqrt(eps(x)), room, 1) ** -power
-        return upper_scatter(whitened, inflation * (weights * (y - x @ coef)) ** 2)
+        return upper_scatter(whitened, inflation * (weights * (y - times(x, coef))) ** 2)
 
     return mirrored(design.sum(block))

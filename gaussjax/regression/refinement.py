@@ -13,6 +13,7 @@ from jax import Array
 
 from gaussjax.core.blocks import sum_in_blocks
 from gaussjax.core.floats import eps, nonzero
+from gaussjax.core.linalg import times
 from gaussjax.regression.design import Design
 
 _MAX_PASSES = 5
@@ -53,11 +54,11 @@ def _slopes(design: Design, line: Line, x_size: Array, y_size: Array) -> tuple[A
         exact, rest = coef @ x.T
         fitted, fitted_rest = _split(exact, y_grid)
         more, rest = _split(
-            (y_rest - fitted_rest - level_rest) - (rest + x_rest @ coef.sum(0)), y_grid
+            (y_rest - fitted_rest - level_rest) - (rest + times(x_rest, coef.sum(0))), y_grid
         )
         residuals = jnp.stack([y - fitted - level + more, rest])
         parts, whole = weights * residuals, residuals.sum(0)
-        return parts @ x, (weights * whole) @ x_rest, parts.sum(1), weights @ whole**2
+        return parts @ x, times(weights * whole, x_rest), parts.sum(1), weights @ whole**2
 
     parts, rest, total, rss = sum_in_blocks(block, (design.x, design.y), design.weights)
     return parts[0] + (parts[1] + rest), total.sum(), rss

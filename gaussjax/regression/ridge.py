@@ -13,6 +13,7 @@ from gaussjax.core.control import derived_as, when
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import eps, nonzero
 from gaussjax.core.gram import Directions, directions, whitening
+from gaussjax.core.linalg import times
 from gaussjax.core.public import public
 from gaussjax.regression.design import Design, LinearFit
 from gaussjax.regression.normal_equations import Tall, Wide, at_solution, equations
@@ -165,7 +166,7 @@ def _leave_one_out(system: Tall | Wide, basis: Array, gains: Array) -> Array:
         room = 1 - weights[:, None] * (design.intercept / mass + turned**2 @ gains)
         known = room > math.sqrt(eps(x)) / 10
         missed = (y[:, None] - turned @ fits) / jnp.where(known, room, 1)
-        return weights @ jnp.where(known, missed**2, jnp.inf)
+        return times(weights, jnp.where(known, missed**2, jnp.inf))
 
     fits = gains * (system.cross @ basis)[:, None]
     return design.sum(block, width=max(gains.shape)) / mass

@@ -171,8 +171,6 @@ def lasso_cv(
     check_penalty("penalties", penalties, ("penalties",))
     training, held_out = split_weights(folds, weights)
 
-    moments = fold_moments(design)
-
     def fit(training: Array) -> LassoPath:
         share = training.sum() / weights.sum()
         problem = _problem(Design.of(x, y, training, intercept), share * l2, standardize, moments)

@@ -10,23 +10,17 @@ import numpy as np
 from jax import Array
 
 from gaussjax.core.floats import eps
-from gaussjax.core.linalg import cholesky, solve_factored
+from gaussjax.core.linalg import cholesky, solve_factored, times
 from gaussjax.core.moments import gram
 
 Solver = Callable[[Array], Array]
-
-
-def _product(vectors: Array, matrix: Array) -> Array:
-    if vectors.size == len(matrix):  # XLA's own product with one vector is the slower.
-        return (vectors[..., None] * matrix).sum(-2)
-    return vectors @ matrix
 
 
 class Stored(NamedTuple):
     matrix: Array
 
     def times(self, vectors: Array) -> Array:
-        return _product(vectors.astype(self.matrix.dtype), self.matrix).astype(vectors.dtype)
+        return times(vectors.astype(self.matrix.dtype), self.matrix).astype(vectors.dtype)
 
     def rough(self) -> "Stored":
         """A copy that a CPU applies twice as fast, for products of small moves."""
@@ -54,10 +48,10 @@ class Implicit(NamedTuple):
         return self.correlate(self.fitted(vectors)) + self.ridge * vectors
 
     def fitted(self, vectors: Array) -> Array:
-        return _product(self.per_unit * vectors, self.rows.T)
+        return times(self.rows, (self.per_unit * vectors).T).T
 
     def correlate(self, residuals: Array) -> Array:
-        return self.per_unit * _product(residuals, self.rows)
+        return self.per_unit * times(residuals, self.rows)
 
     def rough(self) -> "Implicit":
         return self
