@@ -9,7 +9,7 @@ from jax import Array
 from gaussjax.basis.base import Basis, check_size, checked_range, extent
 from gaussjax.core.arguments import Rows, Weights
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.linalg import solve_lower
+from gaussjax.core.lapack import solve_lower
 from gaussjax.core.public import public
 from gaussjax.core.roots import qr
 

@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.control import derived_as, detached, hoisted, motion
+from gaussjax.core.derivatives import derived_as, detached, hoisted, moving_as
 from gaussjax.core.devices import by_device, device_count
 
 T = TypeVar("T")
@@ -31,10 +31,6 @@ def strips(d: int, least: int) -> list[tuple[int, int]]:
     """The edges of up to four strips of a triangle, on which products can skip its zeros."""
     width = 8 * math.ceil(d / max(min(d // least, 4), 1) / 8)
     return [(start, min(start + width, d)) for start in range(0, d, max(width, 1))]
-
-
-def _moving_as(value: Array, copy: Array) -> Array:
-    return value + motion(copy) if jnp.issubdtype(value.dtype, jnp.floating) else value
 
 
 def _scan(
@@ -56,7 +52,7 @@ def _scan(
         begin = jnp.minimum(first, n - size)
 
         def cut(array: Array, copy: Array) -> Array:
-            return _moving_as(jax.lax.dynamic_slice_in_dim(array, begin, size), copy)
+            return moving_as(jax.lax.dynamic_slice_in_dim(array, begin, size), copy)
 
         return function(jax.tree.map(cut, fixed, copies), begin, begin + jnp.arange(size) >= first)
 
@@ -79,7 +75,7 @@ def map_in_blocks(function: Callable[[Array], T], rows: Array, width: int) -> T:
 
     def with_derivative(whole: Array, stack: Array) -> Array:
         most = jax.lax.collapse(stack[:-1], 0, 2)
-        return _moving_as(whole, jnp.concatenate([most, stack[-1, len(most) - len(whole) :]]))
+        return moving_as(whole, jnp.concatenate([most, stack[-1, len(most) - len(whole) :]]))
 
     def local(rows: Array) -> T:
         if (size := _even(len(rows), width)) == len(rows):

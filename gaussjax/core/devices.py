@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.sharding import PartitionSpec
 
-from gaussjax.core.control import hoisted
+from gaussjax.core.derivatives import hoisted
 
 T = TypeVar("T")
 

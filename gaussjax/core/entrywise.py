@@ -18,6 +18,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Literal, jaxpr_as_fun
 
+from gaussjax.core.derivatives import moving_as
 from gaussjax.core.entrywise_rules import RULES, Node, Tape, boxed
 
 T = TypeVar("T")
@@ -99,8 +100,9 @@ def _in_one_loop(*entries: Any) -> Any:
             lambda first, second: jax.lax.select(first == 0, second, first), firsts, seconds
         )
 
-    twice = [jnp.broadcast_to(entry, 2) for entry in entries]
-    return jax.lax.reduce(twice, [np.zeros((), entry.dtype) for entry in twice], either, (0,))
+    twice = [jnp.broadcast_to(entry, 2) for entry in jax.lax.stop_gradient(entries)]
+    zeros = [np.zeros((), entry.dtype) for entry in twice]
+    return moving_as(list(jax.lax.reduce(twice, zeros, either, (0,))), list(entries))
 
 
 def _record(tape: Tape, closed: Any, inputs: list[Any]) -> list[Any]:

@@ -9,9 +9,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from gaussjax.core.blocks import reduce_in_blocks
-from gaussjax.core.control import derived_as, motion, when
+from gaussjax.core.control import when
+from gaussjax.core.derivatives import derived_as, motion
 from gaussjax.core.floats import eps, nonzero
-from gaussjax.core.linalg import cholesky, invert_lower, solve_lower
+from gaussjax.core.lapack import cholesky, decompose, solve_lower
+from gaussjax.core.linalg import invert_lower
 
 
 class Root(NamedTuple):
@@ -65,7 +67,7 @@ def _reflected(
     block: Callable[[Array], Array], rows: Array, weights: Array, width: int, more: Any
 ) -> Array:
     def merge(*parts: Array) -> Array:
-        return jnp.linalg.qr(jnp.vstack(parts), mode="r")
+        return decompose(jnp.linalg.qr, jnp.vstack(parts), mode="r")
 
     def weighted(rows: Array, weights: Array) -> Array:
         part = jnp.sqrt(weights)[:, None] * block(rows)
@@ -91,7 +93,7 @@ def directions(upper: Array, rows: int, offsets: Any = 0) -> Directions:
     norms = jnp.linalg.norm(upper, axis=0)
     # With the long columns first, the short ones keep their digits.
     order = jnp.argsort(-norms)
-    _, values, turned = jnp.linalg.svd(upper[:, order], full_matrices=False)
+    _, values, turned = decompose(jnp.linalg.svd, upper[:, order], full_matrices=False)
     vectors = turned.T[jnp.argsort(order)]
     reach = (min(max(math.sqrt(rows) / 4, 4), 24) * norms + offsets / 2) @ jnp.abs(vectors)
     return Directions(values, vectors, eps(upper) * reach)

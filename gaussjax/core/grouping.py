@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from gaussjax.core.blocks import block_size, sum_in_blocks
-from gaussjax.core.control import derived_as
+from gaussjax.core.derivatives import derived_as
 from gaussjax.core.devices import by_device
 from gaussjax.core.floats import nonzero
 from gaussjax.core.moments import mirrored, scatter, upper_scatter

@@ -2,7 +2,6 @@
 
 import functools
 import math
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,10 +9,12 @@ from jax import Array
 
 from gaussjax.core.blocks import strips
 from gaussjax.core.control import when
+from gaussjax.core.derivatives import Push, with_rule
 from gaussjax.core.devices import on_a_mesh
 from gaussjax.core.entrywise import MAX_SIDE
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import eps
+from gaussjax.core.lapack import cholesky, decompose, solve_lower
 
 
 def diagonal(matrix: Array) -> Array:
@@ -47,11 +48,6 @@ def times(a: Array, b: Array) -> Array:
     return jax.lax.platform_dependent(a, b, cpu=usual, default=exact)
 
 
-def cholesky(matrix: Array) -> Array:
-    """The factor of a matrix that is symmetric by construction. It holds NaN if there is none."""
-    return jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
-
-
 def is_definite(matrix: Array, factor: Array, estimated: bool = False) -> Array:
     """Whether every eigenvalue of the correlations is more than rounding.
 
@@ -62,16 +58,14 @@ def is_definite(matrix: Array, factor: Array, estimated: bool = False) -> Array:
     least = (32 if estimated else 4) * math.sqrt(len(matrix)) * eps(matrix)
     margin = least * jnp.eye(len(matrix), dtype=matrix.dtype)
 
-    # Waiting on the first factorisation keeps XLA from running the two at once, which deadlocks
-    # the batched LAPACK calls of jaxlib 0.10.
-    def survives_lowering(wanted: Array) -> Array:
-        return cholesky(matrix * jnp.where(margin > 0, wanted * (1 - margin), 1))[-1, -1] > 0
+    def survives_lowering() -> Array:
+        return cholesky(matrix * (1 - margin))[-1, -1] > 0
 
     factored = factor[-1, -1] > 0
     if len(matrix) <= MAX_SIDE:
-        return survives_lowering(factored)
+        return factored & survives_lowering()
     clear = (_growth(factor, jnp.sqrt(diagonal(matrix))) < eps(matrix) ** (-1 / 6)).all()
-    return when(factored & ~clear, lambda: survives_lowering(factored), clear)
+    return when(factored & ~clear, survives_lowering, clear)
 
 
 def _growth(factor: Array, std: Array) -> Array:
@@ -119,30 +113,27 @@ def jittered_cholesky(matrix: Array, variances: Array, try_without: bool) -> Arr
     return cholesky(matrix + jnp.diag(level * variances))
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
 def leading_eigenvectors(matrix: Array, count: int) -> tuple[Array, Array]:
     """The largest eigenvalues of a symmetric matrix, and their vectors as columns.
 
     The vectors' largest entries are positive. Ties among the other values harm no derivative.
     """
-    values, vectors = (part[..., ::-1][..., :count] for part in jnp.linalg.eigh(matrix))
-    return values, vectors * jnp.sign(jnp.take_along_axis(vectors, abs(vectors).argmax(0)[None], 0))
 
-
-@leading_eigenvectors.defjvp
-def _leading_eigenvectors_jvp(count: int, primals: Any, tangents: Any) -> Any:
-    values, vectors = leading_eigenvectors(*primals, len(*primals))
-    with jax.default_matmul_precision("highest"):
-        mixed = vectors.T @ (tangents[0] + tangents[0].T) @ vectors[:, :count] / 2
-        gaps = values[:count] - values[:, None]
+    def rule(push: Push, found: tuple[Array, Array], _: Array) -> tuple[Array, Array]:
+        values, vectors = found
+        mixed = vectors.T @ push(lambda matrix: matrix + matrix.T) @ vectors / 2
+        gaps = values - values[:, None]
         apart = jnp.abs(gaps) > 8 * eps(values) * jnp.abs(values).max()
-        turned = vectors @ (apart * mixed / jnp.where(apart, gaps, 1))
-    return leading_eigenvectors(*primals, count), (jnp.diagonal(mixed), turned)
+        return jnp.diagonal(mixed), vectors @ (apart * mixed / jnp.where(apart, gaps, 1))
+
+    values, vectors = (part[..., ::-1] for part in decompose(jnp.linalg.eigh, matrix))
+    values, vectors = with_rule(rule, (values, largest_positive(vectors)), matrix)
+    return values[:count], vectors[:, :count]
 
 
-def solve_lower(factor: Array, right: Array, *, transpose: bool = False) -> Array:
-    """``inv(L) @ right``, or ``inv(L.T) @ right``."""
-    return jax.scipy.linalg.solve_triangular(factor, right, lower=True, trans=int(transpose))
+def largest_positive(vectors: Array) -> Array:
+    """Each column, with the sign that makes its largest entry positive."""
+    return vectors * jnp.sign(jnp.take_along_axis(vectors, jnp.abs(vectors).argmax(0)[None], 0))
 
 
 def solve_factored(factor: Array, right: Array) -> Array:

@@ -11,12 +11,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.derivatives import Push, with_rule
 from gaussjax.core.devices import device_count
 from gaussjax.core.entrywise import MAX_SIDE
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import eps, nonzero, safe_sqrt
 from gaussjax.core.gram import differentiable_factor, gram_root, reflected
-from gaussjax.core.linalg import cholesky, diagonal, diagonal_matrix, solve_lower, symmetrised
+from gaussjax.core.lapack import cholesky, decompose, solve_lower
+from gaussjax.core.linalg import diagonal, diagonal_matrix, symmetrised
 from gaussjax.core.moments import scatter
 
 # Above this many columns, the library's QR is much the faster.
@@ -54,21 +56,17 @@ def add_scatter(factor: Array, rows: Array, weights: Array, centre: Any, *more: 
     return differentiable_factor(found.upper, gram)
 
 
-@jax.custom_jvp
 def qr(tall: Array) -> tuple[Array, Array]:
     """A QR factorisation. JAX's own rule for it multiplies in TF32 on a GPU."""
-    q, r = jnp.linalg.qr(tall)
-    return q, r
 
-
-@qr.defjvp
-def _qr_jvp(primals: tuple[Array], tangents: tuple[Array]) -> Any:
-    q, r = qr(*primals)
-    with jax.default_matmul_precision("highest"):
-        moved = solve_lower(r.T, tangents[0].T).T
+    def rule(push: Push, found: tuple[Array, Array], _: Array) -> tuple[Array, Array]:
+        q, r = found
+        moved = solve_lower(r.T, push(jnp.transpose)).T
         within = q.T @ moved
         stretch = jnp.triu(within) + jnp.tril(within, -1).T
-        return (q, r), (moved - q @ stretch, stretch @ r)
+        return moved - q @ stretch, stretch @ r
+
+    return with_rule(rule, decompose(jnp.linalg.qr, tall), tall)
 
 
 def _gram_schmidt(root: Array, tolerance: float) -> Array:

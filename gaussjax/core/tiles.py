@@ -13,7 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from gaussjax.core.linalg import cholesky, times, whiten_rows
+from gaussjax.core.lapack import cholesky
+from gaussjax.core.linalg import times, whiten_rows
 
 
 class Swept(NamedTuple):

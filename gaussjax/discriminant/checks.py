@@ -7,7 +7,8 @@ from jax import Array
 from gaussjax.core.checks import require_in_range
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import eps
-from gaussjax.core.linalg import cholesky, is_definite
+from gaussjax.core.lapack import cholesky
+from gaussjax.core.linalg import is_definite
 from gaussjax.discriminant.classes import Classes
 from gaussjax.distributions import factors
 

@@ -4,7 +4,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.linalg import cholesky, solve_factored, whiten_queries
+from gaussjax.core.lapack import cholesky
+from gaussjax.core.linalg import solve_factored, whiten_queries
 from gaussjax.core.moments import gram
 from gaussjax.core.pytree import Pytree
 from gaussjax.distributions import conditioning, factors

@@ -17,7 +17,7 @@ from gaussjax.core.arguments import (
 )
 from gaussjax.core.blocks import map_in_blocks
 from gaussjax.core.checks import check_penalty
-from gaussjax.core.control import detached
+from gaussjax.core.derivatives import detached
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import eps, nonzero, safe_log
 from gaussjax.core.public import public

@@ -9,7 +9,8 @@ from jax import Array
 
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import LOG_2PI
-from gaussjax.core.linalg import cholesky, solve_lower, take
+from gaussjax.core.lapack import cholesky, solve_lower
+from gaussjax.core.linalg import take
 from gaussjax.core.roots import triangularise
 from gaussjax.core.shapes import expect_shape
 from gaussjax.distributions import factors

@@ -1,11 +1,12 @@
 """How far one Gaussian is from another."""
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.derivatives import Push, with_rule
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import safe_sqrt
+from gaussjax.core.lapack import decompose
 from gaussjax.core.public import public, public_entrywise
 from gaussjax.core.shapes import expect_shape
 from gaussjax.distributions import factors
@@ -47,22 +48,17 @@ def _matching_factors(p: Gaussian, q: Gaussian) -> tuple[Array, Array]:
     return factors.dense(p._factor), factors.dense(q._factor)
 
 
-@jax.custom_jvp
 def _nearest_rotation(matrix: Array) -> Array:
-    left, _, right = jnp.linalg.svd(matrix)
-    return jnp.matmul(left, right, precision="highest")
-
-
-@_nearest_rotation.defjvp
-def _nearest_rotation_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     """Unlike the singular vectors, their product has a derivative at repeated singular values.
 
     The distance is stationary in the rotation, so this rule is all that its Hessian needs.
     """
-    left, values, right = jnp.linalg.svd(jax.lax.stop_gradient(primals[0]))
-    sums = values[:, None] + values
-    with jax.default_matmul_precision("highest"):
-        turned = left.T @ tangents[0] @ right.T
+
+    def rule(push: Push, rotation: Array, _: Array, svd: tuple[Array, Array, Array]) -> Array:
+        left, values, right = svd
+        turned, sums = push(lambda matrix, _: left.T @ matrix @ right.T), values[:, None] + values
         spin = (turned - turned.T) / jnp.where(sums > 0, sums, jnp.inf)
-        rotation = _nearest_rotation(*primals)
-        return rotation, rotation @ (right.T @ spin @ right)
+        return rotation @ (right.T @ spin @ right)
+
+    svd = decompose(jnp.linalg.svd, matrix)
+    return with_rule(rule, svd.U @ svd.Vh, matrix, svd)

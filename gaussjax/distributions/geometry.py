@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.linalg import largest_positive
 from gaussjax.core.special import chi_squared_quantile
 
 
@@ -31,8 +31,7 @@ def _decompose(factor: Array) -> tuple[Array, Array]:
         return factor[order], jnp.eye(len(factor), dtype=factor.dtype)[:, order]
     # The factor's singular values keep the small variances that its square would round away.
     axes, deviations, _ = jnp.linalg.svd(factor, full_matrices=False)
-    largest = jnp.take_along_axis(axes, jnp.abs(axes).argmax(0)[None], 0)
-    return deviations, axes * jax.lax.stop_gradient(jnp.sign(largest))
+    return deviations, largest_positive(axes)
 
 
 def principal_axes(factor: Array) -> PrincipalAxes:

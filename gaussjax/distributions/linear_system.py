@@ -12,7 +12,8 @@ from jax import Array
 
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import eps, safe_sqrt
-from gaussjax.core.linalg import checked_cholesky, diagonal_matrix, solve_lower
+from gaussjax.core.lapack import solve_lower
+from gaussjax.core.linalg import checked_cholesky, diagonal_matrix
 from gaussjax.core.roots import (
     householder,
     rank_revealing_root,

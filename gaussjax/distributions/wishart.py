@@ -11,7 +11,8 @@ from jax import Array
 from gaussjax.core.arguments import Data, Parameter
 from gaussjax.core.faults import Fault, map_checked, require
 from gaussjax.core.floats import LOG_2PI
-from gaussjax.core.linalg import checked_cholesky, solve_lower, whiten_rows
+from gaussjax.core.lapack import solve_lower
+from gaussjax.core.linalg import checked_cholesky, whiten_rows
 from gaussjax.core.public import public, public_property
 from gaussjax.core.shapes import BATCH_HINT, draw_shape, expect_shape
 from gaussjax.core.special import stirling_error

@@ -6,7 +6,8 @@ from jax import Array
 from gaussjax.core.arguments import NumberOrName, UncheckedRows, Weights
 from gaussjax.core.checks import all_finite, check_choice, require_in_range
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.linalg import cholesky, is_definite
+from gaussjax.core.lapack import cholesky
+from gaussjax.core.linalg import is_definite
 from gaussjax.core.moments import scatter, variance, weighted_mean
 from gaussjax.core.public import public
 from gaussjax.distributions import factors

@@ -14,7 +14,8 @@ from gaussjax.core.entrywise import entrywise
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import nonzero, safe_sqrt
 from gaussjax.core.grouping import group_means, group_scatters
-from gaussjax.core.linalg import cholesky, is_definite, whiten_rows
+from gaussjax.core.lapack import cholesky, decompose
+from gaussjax.core.linalg import is_definite, whiten_rows
 from gaussjax.core.moments import spread, weighted_mean
 from gaussjax.core.public import public
 from gaussjax.core.result import Fitted
@@ -100,7 +101,8 @@ def _condensed(x: Array, share: Array) -> tuple[Array, Array]:
     bits, gaps = 1 << jnp.arange(d, dtype=jnp.int32), jnp.isnan(x)
     rows, patterns = jnp.where(gaps, 0, x), (gaps * bits).sum(1, dtype=jnp.int32)
     counts, means = group_means(rows, patterns, share, 2**d)
-    values, vectors = jnp.linalg.eigh(group_scatters(rows, patterns, share, means))
+    scatters = group_scatters(rows, patterns, share, means)
+    values, vectors = jax.vmap(functools.partial(decompose, jnp.linalg.eigh))(scatters)
     arms = safe_sqrt(d * values / nonzero(counts)[:, None])[..., None] * vectors.mT
     points = means[:, None] + jnp.concatenate([arms, -arms], 1)
     points = jnp.where(jnp.arange(2**d)[:, None, None] & bits, jnp.nan, points)

@@ -8,6 +8,7 @@ from jax import Array
 from gaussjax.core.arguments import Data, GroupCount, Labels, Parameter, Rows, Weights
 from gaussjax.core.blocks import map_in_blocks
 from gaussjax.core.checks import check_mass
+from gaussjax.core.derivatives import moving_as
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import nonzero
 from gaussjax.core.grouping import group_means, group_powers
@@ -76,7 +77,7 @@ class SensorFusion(Fitted):
             excess = below[panel] + self._integrate(left, at)[0] - wanted
             step = excess / jnp.exp(self._log_height(at))
             # Clipped to the panel, but with the step's derivative even at an edge.
-            return at - step + jax.lax.stop_gradient(jnp.clip(at - step, left, right) - at + step)
+            return moving_as(jnp.clip(at - step, left, right), at - step)
 
         ends = jax.lax.fori_loop(0, 8, newton, (left + right) / 2)
         lower, upper = self.estimate + self._error * ends

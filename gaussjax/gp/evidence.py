@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from gaussjax.core.floats import LOG_2PI, eps
-from gaussjax.core.linalg import cholesky, solve_lower
+from gaussjax.core.lapack import cholesky, solve_lower
 from gaussjax.core.tiles import Grid
 
 

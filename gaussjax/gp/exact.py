@@ -9,7 +9,8 @@ from jax import Array
 
 from gaussjax.core.control import choose
 from gaussjax.core.floats import LOG_2PI, nonzero, safe_sqrt
-from gaussjax.core.linalg import invert_lower, solve_factored, solve_lower, whiten_queries
+from gaussjax.core.lapack import solve_lower
+from gaussjax.core.linalg import invert_lower, solve_factored, whiten_queries
 from gaussjax.core.memory import refuse_oversized
 from gaussjax.core.model import Function, positive
 from gaussjax.core.tiles import Grid

@@ -11,7 +11,7 @@ from jax import Array
 from gaussjax.core import faults
 from gaussjax.core.arguments import Bounds, Integers, Rows, Targets, Weights
 from gaussjax.core.checks import check_choice, check_rows
-from gaussjax.core.control import detached
+from gaussjax.core.derivatives import detached
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.public import public
 from gaussjax.core.result import Fitted

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from gaussjax.core.control import motion
+from gaussjax.core.derivatives import moving_as
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import eps, nonzero
 from gaussjax.core.moments import spread, weighted_mean
@@ -75,8 +75,7 @@ class Objective:
         if "noise" in free:
             values["noise"] += self._floor(self.rebuild.placing(values))
         for path in self.limits:  # against rounding, and the floor
-            inside = jax.lax.stop_gradient(jnp.clip(values[path], *self.limits[path]))
-            values[path] = inside + motion(values[path])
+            values[path] = moving_as(jnp.clip(values[path], *self.limits[path]), values[path])
         return self.rebuild.placing(values)
 
     def with_inducing(self, points: Array) -> Self:

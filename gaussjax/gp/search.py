@@ -11,7 +11,8 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from gaussjax.core.control import choose, detached
+from gaussjax.core.control import choose
+from gaussjax.core.derivatives import detached
 from gaussjax.core.devices import lanes_in_turn
 from gaussjax.gp.objective import Objective
 from gaussjax.gp.starts import survey_rows

@@ -10,14 +10,8 @@ from jax import Array
 from gaussjax.core.arrays import as_array
 from gaussjax.core.blocks import block_size, map_in_blocks, sum_in_blocks
 from gaussjax.core.floats import LOG_2PI, nonzero, safe_sqrt
-from gaussjax.core.linalg import (
-    cholesky,
-    invert_lower,
-    jittered_cholesky,
-    solve_lower,
-    times,
-    whiten_queries,
-)
+from gaussjax.core.lapack import cholesky, solve_lower
+from gaussjax.core.linalg import invert_lower, jittered_cholesky, times, whiten_queries
 from gaussjax.core.memory import refuse_oversized
 from gaussjax.core.model import Function, positive
 from gaussjax.core.moments import gram

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from gaussjax.core.checks import require_resolved
-from gaussjax.core.control import motion
+from gaussjax.core.derivatives import motion
 from gaussjax.core.faults import Fault
 from gaussjax.core.model import positive
 from gaussjax.core.moments import spread

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.control import hoisted, motion
+from gaussjax.core.derivatives import Push, hoisted, motion, with_rule
 from gaussjax.core.floats import eps
 
 
@@ -17,9 +17,17 @@ def at_minimum(loss: Callable[[Array], Array], params: Array) -> Array:
 
     However ``params`` was found, those iterations are not differentiated.
     """
-    params = jax.lax.stop_gradient(params)
     explicit, inputs = hoisted(loss, params)
-    return _at_optimum(lambda params, inputs: explicit(inputs, params), params, inputs)
+    grad = jax.grad(explicit, 1)
+
+    def rule(push: Push, params: Array, inputs: list[Any]) -> Array:
+        _, curvature = jax.linearize(functools.partial(grad, inputs), params)
+        # A column at a time, so that memory is that of one derivative.
+        hessian = jax.lax.map(curvature, jnp.eye(len(params), dtype=params.dtype))
+        pull = push(lambda inputs: grad(inputs, params))
+        return -_pseudoinverse((hessian + hessian.T) / 2) @ pull
+
+    return with_rule(rule, params, inputs)
 
 
 def at_quadratic_minimum(
@@ -34,23 +42,6 @@ def at_quadratic_minimum(
         curvature, motion(slope), lambda _, right: solve(right), symmetric=True
     )
     return params - step
-
-
-@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _at_optimum(loss: Callable[..., Array], params: Array, inputs: list[Any]) -> Array:
-    return params
-
-
-@_at_optimum.defjvp
-def _at_optimum_jvp(loss: Callable[..., Array], primals: Any, tangents: Any) -> tuple[Array, Array]:
-    params, inputs = _at_optimum(loss, *primals), primals[1]
-    grad = jax.grad(loss)
-    with jax.default_matmul_precision("highest"):
-        _, curvature = jax.linearize(lambda params: grad(params, inputs), params)
-        # A column at a time, so that memory is that of one derivative.
-        hessian = jax.lax.map(curvature, jnp.eye(len(params), dtype=params.dtype))
-        _, push = jax.jvp(lambda inputs: grad(params, inputs), (inputs,), (tangents[1],))
-        return params, -_pseudoinverse((hessian + hessian.T) / 2) @ push
 
 
 def _pseudoinverse(hessian: Array) -> Array:

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from gaussjax.core import moments
-from gaussjax.core.control import motion
+from gaussjax.core.derivatives import motion
 from gaussjax.core.floats import nonzero, safe_sqrt
 from gaussjax.core.gram import gram_root, reflected
 from gaussjax.core.pytree import Pytree, static

@@ -8,9 +8,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.control import detached
+from gaussjax.core.derivatives import detached
 from gaussjax.core.floats import eps, nonzero
 from gaussjax.core.gram import gram_root, reflected_columns
+from gaussjax.core.lapack import decompose
 from gaussjax.optim.implicit import at_minimum
 from gaussjax.optim.minimise import minimise
 from gaussjax.regression.digest import Digest
@@ -94,7 +95,8 @@ def _spectrum(rows: Array, b: Array) -> tuple[Array, Array, Array]:
     a = rows
     if a.shape[1] > len(a):
         a = gram_root(rows @ rows.T, lambda: reflected_columns(rows)).upper.T
-    vectors, values, _ = jnp.linalg.svd(a[:, jnp.argsort(-(a**2).sum(0))], full_matrices=False)
+    longest_first = a[:, jnp.argsort(-(a**2).sum(0))]
+    vectors, values, _ = decompose(jnp.linalg.svd, longest_first, full_matrices=False)
     return values**2, (b @ vectors) ** 2, ((b - vectors @ (b @ vectors)) ** 2).sum()
 
 

@@ -8,7 +8,8 @@ from jax import Array
 
 from gaussjax.core.floats import LOG_2PI
 from gaussjax.core.gram import differentiable_factor, gram_root, reflected, reflected_columns
-from gaussjax.core.linalg import solve_factored, solve_lower, times, whiten_queries
+from gaussjax.core.lapack import solve_lower
+from gaussjax.core.linalg import solve_factored, times, whiten_queries
 from gaussjax.distributions import factors
 from gaussjax.regression.digest import Digest
 

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.derivatives import Push, with_rule
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import nonzero, safe_sqrt
 from gaussjax.core.gram import Root, gram_root, reflected, reflected_columns, whitening
@@ -47,22 +48,14 @@ class Tall(NamedTuple):
         return Solution(matrix @ (self.cross @ matrix), df, matrix, found.span, root.clear)
 
 
-@jax.custom_jvp
 def at_solution(coef: Array, design: Design, matrix: Array, penalties: Array) -> Array:
     """Give the solution of a tall system its derivatives. ``matrix`` whitens the system."""
-    return coef
 
+    def rule(push: Push, coef: Array, _: Design, __: Array, matrix: Array) -> Array:
+        pull = push(lambda design, penalties, _: design.correlate(coef)[0] - penalties * coef)
+        return matrix @ (pull @ matrix)
 
-@at_solution.defjvp
-def _at_solution_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
-    coef, (_, design, matrix, penalties) = at_solution(*primals), primals
-
-    def pull(design: Design, penalties: Array) -> Array:
-        return design.correlate(coef)[0] - penalties * coef
-
-    with jax.default_matmul_precision("highest"):
-        push = jax.jvp(pull, (design, penalties), tangents[1::2])[1]
-        return coef, matrix @ (push @ matrix)
+    return with_rule(rule, coef, design, penalties, matrix)
 
 
 class Wide(NamedTuple):

@@ -10,10 +10,11 @@ from jax import Array
 from gaussjax.core.arguments import Parameter, Rows, Targets, UncheckedRows, Weights
 from gaussjax.core.blocks import map_in_blocks
 from gaussjax.core.checks import check_choice, check_mass
-from gaussjax.core.control import derived_as
+from gaussjax.core.derivatives import derived_as
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import LOG_2PI, eps, nonzero, safe_sqrt
-from gaussjax.core.linalg import cholesky, solve_lower, times
+from gaussjax.core.lapack import cholesky, solve_lower
+from gaussjax.core.linalg import times
 from gaussjax.core.moments import mirrored, upper_scatter
 from gaussjax.core.public import public, public_property
 from gaussjax.core.pytree import static

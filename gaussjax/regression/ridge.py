@@ -9,7 +9,8 @@ from jax import Array
 
 from gaussjax.core.arguments import Parameter, Targets, UncheckedRows, Weights
 from gaussjax.core.checks import check_penalty
-from gaussjax.core.control import derived_as, when
+from gaussjax.core.control import when
+from gaussjax.core.derivatives import derived_as
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import eps, nonzero
 from gaussjax.core.gram import Directions, directions, whitening

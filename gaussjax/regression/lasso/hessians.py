@@ -10,7 +10,8 @@ import numpy as np
 from jax import Array
 
 from gaussjax.core.floats import eps
-from gaussjax.core.linalg import cholesky, solve_factored, times
+from gaussjax.core.lapack import cholesky
+from gaussjax.core.linalg import solve_factored, times
 from gaussjax.core.moments import gram
 
 Solver = Callable[[Array], Array]
