@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import json
 import os
 from pathlib import Path
@@ -9,7 +10,10 @@ import pandas as pd
 import pytest
 
 if jax.__version_info__ < (0, 11):  # The older code generator compiles in two thirds of the time.
-    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+    flags = "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+    os.environ.setdefault("XLA_FLAGS", flags)
+gc.set_threshold(100_000, 20, 100)  # Tracing makes many objects, and few are garbage.
+jax.config.update("jax_traceback_in_locations_limit", 0)
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_num_cpu_devices", 4)
 

@@ -4,6 +4,7 @@ All examples have one shape and are masked to their size, so each fit compiles o
 """
 
 import dataclasses
+import functools
 import re
 from collections.abc import Callable
 
@@ -74,6 +75,38 @@ def bayesian_predictive(x, weights):
     )
 
 
+def information(r, _):
+    return gj.mutual_information(*r.labelled, weights=r.weights, num_classes=2)
+
+
+def fused(r, _):
+    fusion = gj.fuse_sensors(r.y, r.labelled[1], weights=r.weights, num_sensors=2)
+    return np.array([fusion.estimate, *fusion.interval(0.5)])
+
+
+def upper_bound(r, x_new):
+    fit = gj.ols(r.x, r.y, weights=r.weights, robust="HC3")
+    return fit.predictive(x_new).latent_interval()[1]
+
+
+def on_basis(kind, size):
+    def answer(r, x_new):
+        basis = kind.from_data(r.x[:, 1:], size, weights=r.weights)
+        features = basis(np.where(r.weights[:, None] > 0, r.x[:, 1:], np.nan))
+        return gj.ridge(features, r.y, 0.1, weights=r.weights).predict(basis(x_new[:, 1:]))
+
+    return answer
+
+
+def conditioned(r, x_new, sparse=False):
+    """A GP whose given hyperparameters are in the units of the rows."""
+    prior = gj.fit_gaussian(np.column_stack([r.x, r.y]), weights=r.weights, structure="diagonal")
+    widths, variance, level = prior.std[:-1], prior.std[-1] ** 2, prior.mean[-1]
+    parts = gj.kernels.Matern52(widths, variance), variance / 9
+    gp = gj.SparseGP(*parts, x_new, mean=level) if sparse else gj.GP(*parts, mean=level)
+    return gp.condition(r.x, r.y, weights=r.weights).predict(x_new).mean
+
+
 METHODS = {
     "ols": Method(regression(gj.ols)),
     "ridge": Method(regression(gj.ridge, penalty=0.7, standardize=True)),
@@ -95,6 +128,14 @@ OTHERS = {
     "diagonal_lda": classifier(gj.diagonal_lda),
     "bayesian_qda": classifier(gj.bayesian_qda),
     "logistic": classifier(gj.logistic_regression, penalty=0.5, standardize=True),
+    "information": Method(information, power=0),
+    "sensors": Method(fused),
+    "robust": Method(upper_bound, weights_repeat=False),
+    "polynomial": Method(on_basis(gj.basis.Polynomial, 3)),
+    "spline": Method(on_basis(gj.basis.NaturalSpline, 3)),
+    "waves": Method(on_basis(gj.basis.Fourier, 2), weights_repeat=False),
+    "exact_gp": Method(conditioned),
+    "sparse_gp": Method(functools.partial(conditioned, sparse=True)),
 }
 
 
@@ -142,7 +183,7 @@ def outcome(method, r, x_new=None):
     try:
         answer = np.asarray(method.answer(r, x_new), float)
     except ValueError as error:
-        if not re.search("rows|olumn|singular|float64|separates", str(error)):
+        if not re.search("rows|olumn|singular|float64|separates|readings", str(error)):
             raise
         return None
     assert np.isfinite(answer).all()

@@ -178,7 +178,7 @@ class GenerativeClassifier(Classifier):
         used = self._live & seen
 
         def to_class(cov: Any, mean: Array) -> Array:
-            return cov.squared(jnp.where(used, x - mean, 0))
+            return cov.squared(used * (x - mean))
 
         return self._each(to_class, self.means, cov).T
 

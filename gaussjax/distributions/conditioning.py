@@ -58,7 +58,7 @@ def condition(
     k, gap = len(index), values - take(mean, index)
     factor = select(factor, jnp.concatenate([index, rest]), singular)
     known = factor[:k] if factor.ndim == 1 else factor[:k, :k]
-    factors.require_resolved(known, take(mean, index))
+    factors.require_fine_mean(take(mean, index), factors.variances(known))
     if singular:
         white, possible = factors.whiten_on_support(known, gap, jnp.abs(values))
         require(possible, Fault.IMPOSSIBLE_VALUES, "values")

@@ -77,10 +77,9 @@ def has_full_rank(factor: Array) -> Array:
     return pivots(factor) ** 2 > (8 * eps(factor)) ** 2 * variances(factor)
 
 
-def require_resolved(factor: Array, centre: Array) -> None:
-    """Check that floats near ``centre`` are fine enough to tell a density's points apart."""
-    spread = variances(factor)
-    require((spread == 0) | ((10 * eps(centre) * centre) ** 2 <= spread), Fault.COARSE_MEAN)
+def require_fine_mean(mean: Array, variances: Array) -> None:
+    """Check that floats near ``mean`` are fine enough to tell a distribution's points apart."""
+    require((variances == 0) | ((10 * eps(mean) * mean) ** 2 <= variances), Fault.COARSE_MEAN)
 
 
 def half_log_det(factor: Array) -> Array:

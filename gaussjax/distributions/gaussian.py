@@ -243,7 +243,7 @@ class Gaussian(Result):
     def _points(self, x: Array) -> Array:
         """``x`` as points, at which this distribution must have a density."""
         require(self.allow_singular | factors.has_full_rank(self._factor), Fault.SINGULAR)
-        factors.require_resolved(self._factor, self.mean)
+        factors.require_fine_mean(self.mean, factors.variances(self._factor))
         return factors.as_points(x, len(self.mean))
 
     def _squared_distance(self, x: Array) -> Array:

@@ -79,6 +79,7 @@ def update(
     kept = weights > 0
     rows = jnp.column_stack([factors.loadings(factor, matrix), y - matrix @ mean])
     rows *= safe_sqrt(weights)[:, None]
+    prior = (rows[:, :-1] ** 2).sum(-1)
     if noise.ndim == 2:
         noise = jnp.where(kept[:, None] & kept, noise, jnp.eye(len(kept), dtype=noise.dtype))
         require(jnp.isfinite(noise), Fault.PARAMETER_NOT_FINITE, "noise")
@@ -87,12 +88,13 @@ def update(
         noise = jnp.where(kept, noise, 1)
         require((noise >= 0) & (noise < jnp.inf), Fault.NEGATIVE, "noise")
         # An exact reading is one whose noise is lost in the rounding of its prior spread.
-        prior = (rows[:, :-1] ** 2).sum(-1)
         least = jnp.where(prior > 0, eps(prior) ** 2 * prior, 1)
         gain, shift = _least_squares(rows / jnp.sqrt(jnp.where(noise > 0, noise, least))[:, None])
         miss = jnp.abs(rows[:, -1] - rows[:, :-1] @ shift)
         size = jnp.sqrt(prior) + jnp.abs(rows[:, -1]) + jnp.abs(y)
         require((noise > 0) | (miss <= math.sqrt(eps(y)) * size), Fault.IMPOSSIBLE_VALUES, "y")
+    spread = jnp.where(factors.pivots(noise) > 0, prior + factors.pivots(noise), 0)
+    factors.require_fine_mean(safe_sqrt(weights) * (matrix @ mean), spread)
     factor = jnp.tril(factors.dense(factor))
     return mean + factor @ shift, solve_lower(gain, factor.T, transpose=True).T
 

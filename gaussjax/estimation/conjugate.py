@@ -145,6 +145,7 @@ class NormalInverseWishart(Scaled):
 
         def one(mean: Array, cov: Array) -> Array:
             factor = checked_cholesky("cov", cov)
+            factors.require_fine_mean(self.loc, factors.variances(factor) / self.count)
             squared = self.count * factors.squared_distance(factor, self.loc, mean)
             normal = -(squared + d * (LOG_2PI - jnp.log(self.count))) / 2
             return normal - factors.half_log_det(factor) + self._cov_marginal()._log_prob(factor)

@@ -117,9 +117,9 @@ def measure(job, rounds):
         note = "" if job.rtol is None else _comparison(job, _flat(answers[0]), _flat(answer))
         scratch = f"{contender.scratch() / 1e6:,.1f}" if contender.scratch else ""
         ratio = f"{median / medians[0]:.1f}x"
-        if contender.name == OURS and len(medians) > 1:
+        if contender is contenders[0] and len(medians) > 1:
             ratio = f"**{min(medians[1:]) / median:.1f}x** (target {job.target:g}x)"
-        title = job.title if contender.name == OURS else ""
+        title = job.title if contender is contenders[0] else ""
         print(
             f"| {title} | {contender.name}{note} | {median * 1e3:,.3f} | {first:.1f} | {scratch} "
             f"| {ratio} |",

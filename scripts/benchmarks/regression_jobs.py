@@ -63,7 +63,10 @@ def ols_job(title, target, data):
 
         x, y = data()
         x = add_constant(x)
-        return Contender("statsmodels", lambda: OLS(y, x).fit(method="qr").params[1:])
+        return Contender(
+            "statsmodels",
+            lambda: OLS(y, x).fit(method="qr" if len(x) > x.shape[1] else "pinv").params[1:],
+        )
 
     def lstsq():
         return compiled("jnp.linalg.lstsq", lambda *xy: jnp.linalg.lstsq(*centred(*xy))[0], *data())
@@ -166,7 +169,7 @@ def jobs(gpu):
     tall = sized(sparse, *((50_000, 2000) if gpu else (10_000, 500)))
     small = sized(dense, 443, 11)
     real = [("riboflavin", riboflavin)] * ("GAUSSJAX_REFERENCE_DATA" in os.environ)
-    for (title, data), target in ((many, 10 if gpu else 3), (small, 2)):
+    for (title, data), target in ((many, 10 if gpu else 3), (small, 2), *((r, 2) for r in real)):
         yield ols_job(title, target, data)
     for title, data in (many, wide, small, *real):
         yield ridge_job(title, data)

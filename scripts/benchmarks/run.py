@@ -13,6 +13,7 @@ import gaussian_jobs
 import gp_jobs
 import interface_jobs
 import jax
+import limit_jobs
 import regression_jobs
 import workload_jobs
 from harness import measure
@@ -32,7 +33,7 @@ def main():
     print("| Job | Library | Median, ms | First call, s | Scratch, MB | Ratio |")
     print("|---|---|--:|--:|--:|--:|")
     families = gp_jobs, workload_jobs, regression_jobs, classifier_jobs, interface_jobs, call_jobs
-    others = (family.jobs(gpu) for family in families)
+    others = (family.jobs(gpu) for family in (*families, limit_jobs))
     for job in itertools.chain(gaussian_jobs.jobs(gpu, options.dtype), *others):
         if re.search(options.pattern, job.title):
             jax.clear_caches()
