@@ -43,8 +43,14 @@ def _upper_gram(rows: Array) -> Array:
     n, d = rows.shape
     if d < 192 or n < 256 or jax.default_backend() != "cpu":
         return rows.T @ rows
-    parts = [jnp.pad(rows[:, i:j].T @ rows[:, i:], ((0, 0), (i, 0))) for i, j in strips(d, 96)]
-    return jnp.vstack(parts)
+    # XLA multiplies fastest along contiguous axes, so it must not undo these transposes.
+    parts = jax.lax.optimization_barrier([rows[:, i:j].T for i, j in strips(d, 96)])
+
+    def tile(i: int, j: int) -> Array:
+        a, b = parts[i], parts[j]
+        return a @ b.T if i <= j else jnp.zeros((len(a), len(b)), rows.dtype)
+
+    return jnp.block([[tile(i, j) for j in range(len(parts))] for i in range(len(parts))])
 
 
 def mirrored(upper: Array) -> Array:
@@ -53,7 +59,7 @@ def mirrored(upper: Array) -> Array:
 
 
 def gram(rows: Array) -> Array:
-    """``rowsᵀ rows``. Where it pays, only one triangle is computed, in strips."""
+    """``rowsᵀ rows``. Where it pays, only one triangle is computed, in tiles."""
     return mirrored(_upper_gram(rows))
 
 

@@ -120,15 +120,17 @@ def squared_distance(factor: Array, centre: Array, points: Array) -> Array:
     if d <= MAX_SIDE:
         squared = jax.vmap(entrywise(by_substitution), (None, None, 0))(factor, centre, rows)
         return squared.reshape(points.shape[:-1])
-    # With many points, one inversion buys matrix products, on blocks that stay in the cache.
-    inverse = invert_lower(factor).T
+    # With many points, one inversion buys matrix products.
+    inverse, edges = invert_lower(factor).T, strips(d, 128)
 
     def by_products(block: Array) -> Array:
         gaps = block - centre  # Each strip of the inverse ends where its triangle does.
-        parts = (gaps[:, :stop] @ inverse[:stop, start:stop] for start, stop in strips(d, 128))
+        parts = (gaps[:, :stop] @ inverse[:stop, start:stop] for start, stop in edges)
         return functools.reduce(jnp.add, ((part**2).sum(1) for part in parts))
 
-    return map_in_blocks(by_products, rows, d).reshape(points.shape[:-1])
+    # XLA fuses one strip into a single pass. Several share their gaps, which must stay in cache.
+    squared = by_products(rows) if len(edges) == 1 else map_in_blocks(by_products, rows, d)
+    return squared.reshape(points.shape[:-1])
 
 
 def whiten_on_support(factor: Array, points: Array, size: Array) -> tuple[Array, Array]:
