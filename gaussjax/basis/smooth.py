@@ -8,13 +8,13 @@ import jax.numpy as jnp
 from jax import Array
 
 from gaussjax.basis.base import Basis, check_size, checked_range, extent
+from gaussjax.basis.centres import farthest_rows
 from gaussjax.core.arguments import Data, Parameter, Rows, Weights
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import nonzero
 from gaussjax.core.moments import spread
 from gaussjax.core.public import public
 from gaussjax.core.pytree import static
-from gaussjax.core.selection import farthest_rows
 from gaussjax.core.shapes import expect_columns, expect_shape
 from gaussjax.kernels import RBF
 

@@ -9,7 +9,7 @@ from jax import Array
 
 from gaussjax.core.floats import LOG_2PI, eps
 from gaussjax.core.lapack import cholesky, solve_lower
-from gaussjax.core.tiles import Grid
+from gaussjax.gp.tiles import Grid
 
 
 class System(NamedTuple):

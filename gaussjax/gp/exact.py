@@ -13,10 +13,10 @@ from gaussjax.core.lapack import solve_lower
 from gaussjax.core.linalg import invert_lower, solve_factored, whiten_queries
 from gaussjax.core.memory import refuse_oversized
 from gaussjax.core.model import Function, positive
-from gaussjax.core.tiles import Grid
 from gaussjax.gp import evidence
 from gaussjax.gp.posterior import Posterior
 from gaussjax.gp.process import Process
+from gaussjax.gp.tiles import Grid
 from gaussjax.kernels import Kernel
 
 

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.custom_derivatives import SymbolicZero
 
-from gaussjax.core.fan_out import fan_out
 from gaussjax.core.floats import eps
+from gaussjax.kernels.fan_out import fan_out
 
 _COLUMNS_AT_ONCE = 16
 

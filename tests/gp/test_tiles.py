@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from oracles import assert_close, random_cov
 
-from gaussjax.core.fan_out import fan_out
-from gaussjax.core.tiles import Grid
+from gaussjax.gp.tiles import Grid
+from gaussjax.kernels.fan_out import fan_out
 
 
 @pytest.mark.parametrize("count", [1, 2, 5])
