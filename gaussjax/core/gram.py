@@ -128,19 +128,19 @@ def whitening(root: Root, gram: Array, scale: Array, rows: int, offsets: Any = 0
     return found._replace(matrix=derived_as(_rewhitened, found.matrix, gram))
 
 
-def _stretch(matrix: Array, gram: Array) -> Array:
-    """The identity, as the factor of ``Wᵀ gram W``, with the derivatives of that."""
+def stretch(matrix: Array, gram: Array) -> Array:
+    """The identity, as the factor of ``Wᵀ gram W`` for a whitening W, with its derivatives."""
     return cholesky(jnp.eye(len(gram), dtype=gram.dtype) + matrix.T @ motion(gram) @ matrix)
 
 
 def _rewhitened(matrix: Array, gram: Array) -> Array:
-    return solve_lower(_stretch(matrix, gram), matrix.T).T
+    return solve_lower(stretch(matrix, gram), matrix.T).T
 
 
 def differentiable_factor(upper: Array, gram: Array) -> Array:
     """The factor of a positive definite ``gram``, from an accurate root of it."""
 
     def refactored(factor: Array, gram: Array) -> Array:
-        return factor @ _stretch(invert_lower(factor).T, gram)
+        return factor @ stretch(invert_lower(factor).T, gram)
 
     return derived_as(refactored, upper.T * jnp.sign(jnp.diag(upper)), gram)

@@ -10,10 +10,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.derivatives import derived_as
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import eps, safe_sqrt
+from gaussjax.core.gram import stretch
 from gaussjax.core.lapack import solve_lower
-from gaussjax.core.linalg import checked_cholesky, diagonal_matrix
+from gaussjax.core.linalg import checked_cholesky, diagonal, diagonal_matrix, invert_lower
 from gaussjax.core.roots import (
     householder,
     rank_revealing_root,
@@ -65,7 +67,16 @@ def push_forward(factor: Array, matrix: Array, noise: Array | None, singular: bo
     else:
         require(noise >= 0, Fault.NEGATIVE, "noise")
         extra = diagonal_matrix(jnp.broadcast_to(safe_sqrt(noise), len(root)))
-    return triangularise(jnp.hstack([root, extra]), singular=singular)
+    factor = triangularise(jnp.hstack([root, extra]), singular=singular)
+    return derived_as(_with_silent_noise, factor, factor, noise)
+
+
+def _with_silent_noise(_: Array, factor: Array, noise: Array) -> Array:
+    """``factor``, moving with the variances that are 0 too, whose own roots have no derivative."""
+    noise = noise if noise.ndim == 2 else diagonal_matrix(jnp.broadcast_to(noise, len(factor)))
+    silent, free = diagonal(noise) == 0, factors.has_full_rank(factor)
+    inverse = invert_lower(jnp.where(free, factor, jnp.eye(len(free), dtype=factor.dtype)))
+    return factor @ stretch(free * inverse.T, jnp.where(silent[:, None] | silent, noise, 0))
 
 
 def update(

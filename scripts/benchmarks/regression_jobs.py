@@ -80,6 +80,20 @@ def ridge_job(title, data):
     return Job(f"Ridge, {title}", 2, [fit, scikit_learn(data, "Ridge", 10.0)])
 
 
+def weighted_job(title, data):
+    def weights():
+        return np.random.default_rng(0).random(len(data()[1]))
+
+    def peer():
+        from sklearn.linear_model import Ridge
+
+        model, arrays = Ridge(10.0), (*data(), weights())
+        return Contender("scikit-learn Ridge", lambda: model.fit(*arrays).coef_)
+
+    fit = ours(lambda x, y, weights: gj.ridge(x, y, 10.0, weights=weights).coef, data, weights)
+    return Job(f"Ridge, with weights, {title}", 2, [fit, peer])
+
+
 def ridge_cv_job(title, target, data):
     grid = np.geomspace(1e-3, 1e5, 50)
     fit = ours(lambda x, y: -gj.ridge_cv(x, y, grid).errors.min(), data)
@@ -171,6 +185,7 @@ def jobs(gpu):
     real = [("riboflavin", riboflavin)] * ("GAUSSJAX_REFERENCE_DATA" in os.environ)
     for (title, data), target in ((many, 10 if gpu else 3), (small, 2), *((r, 2) for r in real)):
         yield ols_job(title, target, data)
+    yield weighted_job(*many)
     for title, data in (many, wide, small, *real):
         yield ridge_job(title, data)
         yield ridge_cv_job(title, 25 if data is many[1] else 2, data)

@@ -71,3 +71,18 @@ def test_100_000_float32_steps_reach_the_steady_state(kalman_filter, rng, x64_of
         beliefs.cov[-1], np.linalg.inv(np.linalg.inv(ahead) + sensor.T @ sensor / 1e-6), 1e-5
     )
     assert np.abs(beliefs.mean[1000:, 0] - truth[1000:]).max() < 5e-3
+
+
+@pytest.mark.parametrize("form", [lambda q: q, lambda q: q * np.ones(2), lambda q: q * np.eye(2)])
+def test_the_slope_in_a_process_noise_of_zero_is_that_of_the_covariance(form):
+    motion, cov, y = np.array([[1.0, 1], [0, 1]]), np.array([[2.0, 1], [1, 3]]), np.array([1.0, -2])
+
+    def ours(q):
+        return gj.Gaussian(np.zeros(2), cov).affine(motion, form(q)).log_prob(y)
+
+    def textbook(q):
+        spread = motion @ cov @ motion.T + q * np.eye(2)
+        return jax.scipy.stats.multivariate_normal.logpdf(y, np.zeros(2), spread)
+
+    found = [jax.jit(jax.value_and_grad(jax.grad(f)))(0.0) for f in (ours, textbook)]
+    assert_close(*found)
