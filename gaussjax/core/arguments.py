@@ -62,7 +62,7 @@ Maskable = Annotated[Any, Kind.MASKABLE]
 NumberOrName = Annotated[Any, Kind.NUMBER_OR_NAME]
 """A parameter, or a string, which is static."""
 Integers = Annotated[Any, Kind.INTEGERS]
-"""Whole numbers, which are traced."""
+"""Whole numbers, which are traced unless they come as ``Known``."""
 Folds = Annotated[Any, Kind.FOLDS]
 """A count, which is static, or a matrix of weights that the body checks."""
 GroupCount = Annotated[Any, Kind.GROUP_COUNT]
@@ -75,6 +75,10 @@ ROW_KINDS = (*_TABLES, Kind.TARGETS)
 DATA_KINDS = (*ROW_KINDS, Kind.DATA, Kind.UNCHECKED)
 
 
+class Known(tuple[int, ...]):
+    """Integers that are compiled in."""
+
+
 def is_training(kinds: dict[str, Kind]) -> bool:
     """Whether a call with these arguments reads training rows."""
     return Kind.WEIGHTS in kinds.values() and any(kind in _TABLES for kind in kinds.values())
@@ -82,7 +86,7 @@ def is_training(kinds: dict[str, Kind]) -> bool:
 
 def is_static(kind: Kind | None, value: Any) -> bool:
     """Whether ``value`` is the static alternative that some kinds allow."""
-    if kind is Kind.GROUP_COUNT:
+    if kind is Kind.GROUP_COUNT or isinstance(value, Known):
         return True
     if kind is Kind.FOLDS:
         return isinstance(value, numbers.Integral)

@@ -110,7 +110,8 @@ def _record(tape: Tape, closed: Any, inputs: list[Any]) -> list[Any]:
     jaxpr = closed.jaxpr
     values = dict(zip(jaxpr.invars, inputs, strict=True))
     for var, const in zip(jaxpr.constvars, closed.consts, strict=True):
-        values[var] = tape.whole(const)
+        known = not isinstance(const, jax.core.Tracer) and _is_tiny(var.aval)
+        values[var] = boxed(np.asarray(const, var.aval.dtype)) if known else tape.whole(const)
 
     def read(var: Any) -> Any:
         return (

@@ -7,6 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from gaussjax.core.arguments import Known
+from gaussjax.core.arrays import as_array
+from gaussjax.core.entrywise import MAX_SIDE
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import LOG_2PI
 from gaussjax.core.lapack import cholesky, solve_lower
@@ -16,7 +19,18 @@ from gaussjax.core.shapes import expect_shape
 from gaussjax.distributions import factors
 
 
-def as_index(index: Any, d: int) -> Any:
+def as_index(index: Any, mean: Array) -> Any:
+    """A user's index. For a tiny traced Gaussian it is compiled in, which halves the work."""
+    index = _without_masks(index, d := mean.shape[-1])
+    traced = [isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((mean, index))]
+    if d > MAX_SIDE or not traced[0] or any(traced[1:]):
+        return index
+    known = np.atleast_1d(as_array("index", index))
+    valid = known.ndim == 1 and known.dtype.kind == "i" and ((-d <= known) & (known < d)).all()
+    return Known((known % d).tolist()) if valid and len(set(known % d)) == len(known) else index
+
+
+def _without_masks(index: Any, d: int) -> Any:
     """Positions from a slice or a mask. Other indices pass through."""
     if isinstance(index, slice):
         return np.arange(d)[index]
@@ -32,8 +46,10 @@ def as_index(index: Any, d: int) -> Any:
     return np.flatnonzero(index)
 
 
-def positions(index: Array, d: int) -> tuple[Array, Array]:
+def positions(index: Array | Known, d: int) -> tuple[Any, Any]:
     """The positions in ``index``, with negative ones counted from the end, and all the others."""
+    if isinstance(index, Known):
+        return np.array(index, np.int32), np.setdiff1d(range(d), index).astype(np.int32)
     index = jnp.atleast_1d(index)
     expect_shape("index", index, ("k",))
     if len(index) > d:

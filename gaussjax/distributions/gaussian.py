@@ -160,11 +160,11 @@ class Gaussian(Result):
 
     def marginal(self, index: Any) -> "Gaussian":
         """The Gaussian of the coordinates at ``index``: positions, a slice or a mask."""
-        return self._marginal(conditioning.as_index(index, self.mean.shape[-1]))
+        return self._marginal(conditioning.as_index(index, self.mean))
 
     def condition(self, index: Any, values: Any) -> "Gaussian":
         """The Gaussian of the other coordinates, given ``values`` for those at ``index``."""
-        return self._condition(conditioning.as_index(index, self.mean.shape[-1]), values)
+        return self._condition(conditioning.as_index(index, self.mean), values)
 
     @public
     def impute(self, x: Unchecked) -> tuple[Array, Array]:

@@ -169,3 +169,20 @@ def test_many_readings_with_diagonal_noise_form_no_square_matrix(rng):
     posterior = gj.Gaussian(np.zeros(3), 1.0).observe(y, matrix, noise)
     cov = np.linalg.inv(np.eye(3) + matrix.T @ matrix / 2)
     assert_close(moments(posterior), (cov @ (y @ matrix) / 2, cov))
+
+
+@pytest.mark.parametrize("index", [[3, -4], 2, slice(1, 3), []])
+def test_an_index_that_is_compiled_in_gives_the_same(rng, index):
+    belief = gj.Gaussian(rng.normal(size=4), random_cov(rng, 4))
+    values = np.ravel(np.arange(4.0)[index])
+
+    def both(belief):
+        return belief.condition(index, values), belief.marginal(index)
+
+    assert_close(jax.jit(both)(belief), both(belief))
+
+
+@pytest.mark.parametrize("index", [[0, 4], [1, -3]])
+def test_a_bad_index_is_a_fault_under_jit_too(index):
+    marginal = jax.jit(lambda belief: belief.marginal(index))(gj.Gaussian(np.zeros(4), 1.0))
+    assert "out of range" in gj.explain(marginal.status)
