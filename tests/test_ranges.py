@@ -58,3 +58,15 @@ def test_a_wide_bayesian_fit_does_not_try_to_explain_a_rounded_mean(rng):
         for origin in (0, 2.0**42)
     )
     assert_close((far.coef, far.log_evidence), (near.coef, near.log_evidence))
+
+
+@pytest.mark.parametrize(
+    "search",
+    [
+        lambda x, y: gj.shrunken_centroids(x, y > 0),
+        pytest.param(gj.lasso_cv, marks=pytest.mark.slow),
+    ],
+)
+def test_a_column_may_be_constant_in_one_fold(rng, search):
+    y = rng.normal(size=30)
+    assert np.isfinite(search(np.column_stack([y, np.arange(30) == 7]), y).errors).all()

@@ -29,7 +29,9 @@ def all_finite(rows: Array) -> Array:
     return jnp.isfinite(rows).all() if rows.size < _FEW_ENTRIES else (0 * rows).sum() == 0
 
 
-def require_in_range(name: str, rows: Array, centre: Array, variances: Array) -> None:
+def require_in_range(
+    name: str, rows: Array, weights: Array, centre: Array, variances: Array
+) -> None:
     """Check that ``rows`` are finite, and that their ``variances`` about ``centre`` fit in floats.
 
     Many rows are read again only if some variance is in doubt.
@@ -38,7 +40,9 @@ def require_in_range(name: str, rows: Array, centre: Array, variances: Array) ->
     small = variances < jnp.finfo(rows.dtype).tiny / eps(rows)
 
     def inspect() -> tuple[Array, Array]:
-        return all_finite(rows), (small & (jnp.abs(rows - centre).max(0, initial=0) > 0)).any()
+        kept = (weights > 0).reshape(-1, *[1] * centre.ndim)
+        varies = (kept * jnp.abs(rows - centre)).sum(0) > 0
+        return all_finite(rows), (small & varies).any()
 
     doubt, fine = (small | ~(variances < jnp.inf)).any(), (jnp.array(True), jnp.array(False))
     finite, vanished = inspect() if rows.size < _FEW_ENTRIES else when(doubt, inspect, fine)

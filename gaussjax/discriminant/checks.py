@@ -16,7 +16,7 @@ from gaussjax.distributions import factors
 def live_columns(classes: Classes, within: Array) -> Array:
     """Which columns vary, given their pooled sums of squares."""
     total = classes.total_variances(within)
-    require_in_range("x", classes.x, classes.centre, total)
+    require_in_range("x", classes.x, classes.weights, classes.centre, total)
     return total > (eps(total) * classes.centre) ** 2
 
 

@@ -59,7 +59,7 @@ def fit_gaussian(
         require(rows > 0, Fault.NO_ROWS)
         require(n > unbiased, Fault.TOO_FEW_ROWS, 2)
         cov = variance(x, weights) if sums is None else sums / n
-        require_in_range("x", x, mean, factors.pivots(cov))
+        require_in_range("x", x, weights, mean, factors.pivots(cov))
         cov *= n / (n - 1) if unbiased else 1
     else:
         require(all_finite(x), Fault.NOT_FINITE, "x")

@@ -80,8 +80,8 @@ class Design(Pytree):
     def require_in_range(self, squares: Array) -> None:
         """Check the rows, given the diagonal of ``XᵀX``."""
         mass = nonzero(self.weights.sum())
-        require_in_range("x", self.x, self.centre, squares / mass)
-        require_in_range("y", self.y, self.level, self.energy / mass)
+        require_in_range("x", self.x, self.weights, self.centre, squares / mass)
+        require_in_range("y", self.y, self.weights, self.level, self.energy / mass)
 
     def sum(self, function: Callable[[Array, Array, Array], T], width: int = 0) -> T:
         """``function(x, y, weights)`` on centred rows, summed over blocks of them."""
