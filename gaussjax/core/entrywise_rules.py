@@ -213,7 +213,6 @@ RULES: dict[str, Callable[..., Any]] = {
     "concatenate": lambda _, eqn, *arrays: np.concatenate(arrays, eqn.params["dimension"]),
     "stack": lambda _, eqn, *arrays: np.stack(arrays, eqn.params["axis"]),
     "unstack": lambda _, eqn, array: list(np.moveaxis(array, eqn.params["axis"], 0)),
-    "with_rule": lambda _, eqn, *arrays: arrays[: eqn.params["count"]],
     "dot_general": _dot_general,
     "cholesky": _cholesky,
     "triangular_solve": _triangular_solve,
