@@ -39,7 +39,8 @@ def _deal(key: Array, folds: int, kept: Array, labels: Array | None) -> Array:
     # A row's draw follows its place among the kept rows, so padding changes no fold.
     places = jnp.cumsum(kept, dtype=jnp.int32)
     draws = jax.vmap(lambda i: jax.random.bits(jax.random.fold_in(key, i), (), "uint32"))(places)
-    order = jnp.lexsort([draws, jnp.where(kept, 0 if labels is None else labels, jnp.inf)])
+    order = jnp.argsort(draws)  # Two sorts on one key are faster than one on both.
+    order = order[jnp.argsort(jnp.where(kept, 0 if labels is None else labels, jnp.inf)[order])]
     fold = jnp.zeros(len(kept), int).at[order].set(jnp.arange(len(kept)) % folds)
     return kept & (fold != jnp.arange(folds)[:, None])
 

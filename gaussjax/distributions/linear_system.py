@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.control import when
 from gaussjax.core.derivatives import derived_as
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import eps, safe_sqrt
@@ -75,8 +76,12 @@ def _with_silent_noise(_: Array, factor: Array, noise: Array) -> Array:
     """``factor``, moving with the variances that are 0 too, whose own roots have no derivative."""
     noise = noise if noise.ndim == 2 else diagonal_matrix(jnp.broadcast_to(noise, len(factor)))
     silent, free = diagonal(noise) == 0, factors.has_full_rank(factor)
-    inverse = invert_lower(jnp.where(free, factor, jnp.eye(len(free), dtype=factor.dtype)))
-    return factor @ stretch(free * inverse.T, jnp.where(silent[:, None] | silent, noise, 0))
+
+    def stretched() -> Array:
+        inverse = invert_lower(jnp.where(free, factor, jnp.eye(len(free), dtype=factor.dtype)))
+        return factor @ stretch(free * inverse.T, jnp.where(silent[:, None] | silent, noise, 0))
+
+    return when(silent.any(), stretched, factor)
 
 
 def update(

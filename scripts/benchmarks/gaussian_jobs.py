@@ -154,6 +154,34 @@ def fit_job(batch, n, d):
     return job(title, 2, {OURS: function}, data, extra=[sklearn])
 
 
+def kalman_jobs(dtype, steps=2000, d=4, m=2):
+    """The log likelihood of a series, as a function of the process noise."""
+    motion, sensor = draws(0, d, d, dtype=dtype) / 3, draws(1, m, d, dtype=dtype)
+    zeros, eye = (functools.partial(make, dtype=dtype) for make in (jnp.zeros, jnp.eye))
+
+    def ours(drift, readings):
+        def step(belief, y):
+            after = belief.observe(y, sensor, 1.0).affine(motion, drift)
+            return after, belief.affine(sensor, 1.0).log_prob(y)
+
+        return jax.lax.scan(step, gj.Gaussian(zeros(d), eye(d)), readings)[1].sum()
+
+    def dynamax(drift, readings):
+        from dynamax.linear_gaussian_ssm import inference
+
+        model = inference.ParamsLGSSM(
+            inference.ParamsLGSSMInitial(zeros(d), eye(d)),
+            inference.ParamsLGSSMDynamics(motion, zeros(d), zeros((d, 0)), drift * eye(d)),
+            inference.ParamsLGSSMEmissions(sensor, zeros(m), zeros((m, 0)), eye(m)),
+        )
+        return inference.lgssm_filter(model, readings).marginal_loglik
+
+    args = jnp.array(0.5, dtype), draws(2, steps, m, dtype=dtype)
+    for title, way in (("Kalman filter", lambda f: f), ("Kalman filter's gradient", jax.grad)):
+        functions = {OURS: way(ours), "dynamax": way(dynamax)}
+        yield job(f"{title}, {steps:,} steps, d = {d}", 2, functions, *args)
+
+
 def jobs(gpu, dtype):
     points = 4_000_000 if gpu else 400_000
     for d, target in zip((8, 64, 512), (4, 5, 1.7) if gpu else (2, 8, 2), strict=True):
@@ -170,5 +198,6 @@ def jobs(gpu, dtype):
         yield observe_job(n, d, 2, dtype)
         yield sample_job(n, d)
         yield kl_job(n, d, dtype)
+    yield from kalman_jobs("float64")
     yield fit_job(2000, 100, 4)
     yield fit_job(1, 200_000, 64)
