@@ -63,10 +63,8 @@ def ols_job(title, target, data):
 
         x, y = data()
         x = add_constant(x)
-        return Contender(
-            "statsmodels",
-            lambda: OLS(y, x).fit(method="qr" if len(x) > x.shape[1] else "pinv").params[1:],
-        )
+        method = "qr" if len(x) > x.shape[1] else "pinv"
+        return Contender("statsmodels", lambda: OLS(y, x).fit(method=method).params[1:])
 
     def lstsq():
         return compiled("jnp.linalg.lstsq", lambda *xy: jnp.linalg.lstsq(*centred(*xy))[0], *data())
