@@ -16,18 +16,20 @@ from typing import Any, TypeVar, cast
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.custom_derivatives import SymbolicZero
 from jax.extend.core import Literal, jaxpr_as_fun
 
 from gaussjax.core.derivatives import moving_as
 from gaussjax.core.entrywise_rules import RULES, Node, Tape, boxed
+from gaussjax.core.pullbacks import pulled_back_by
 
 T = TypeVar("T")
 
 MAX_SIDE = 8
 _MAX_ENTRIES = 3 * MAX_SIDE**2  # of an intermediate array
-_MAX_OPERATIONS = 2500  # beyond this, compiling takes too long
+_MAX_OPERATIONS = 3000  # beyond this, compiling takes too long
 _ONE_LOOP = 550  # operations that XLA fuses without repeating much of the work
-_STAGE = 150  # operations between the points at which a longer program stores its values
+_STAGE = 100  # operations between the points at which a longer program stores its values
 
 
 def entrywise(function: Callable[..., T], *, staged: bool = True) -> Callable[..., T]:
@@ -56,15 +58,35 @@ def entrywise(function: Callable[..., T], *, staged: bool = True) -> Callable[..
                 else on_arrays(*leaves)
             )
 
-        # Derivatives stay on arrays: written out, a backward pass is too tangled for XLA to fuse.
-        # The values must not come from there too, as vmap assumes that both lay out a batch alike.
-        @written_out.defjvp
+        # The values must not come from the arrays: vmap assumes that both lay out a batch alike.
+        @functools.partial(written_out.defjvp, symbolic_zeros=True)
         def _(primals: Any, tangents: Any) -> Any:
-            return written_out(*primals), jax.jvp(on_arrays, primals, tangents)[1]
+            return written_out(*primals), _changes(closed, primals, tangents, staged)
 
         return jax.tree.unflatten(jax.tree.structure(shapes), written_out(*leaves))
 
     return wrapper
+
+
+def _changes(closed: Any, primals: Any, tangents: Any, staged: bool) -> list[Any]:
+    """The forward derivative, on arrays, with a backward pass that is written out."""
+    moving = [k for k, tangent in enumerate(tangents) if not isinstance(tangent, SymbolicZero)]
+
+    def formula(inputs: Any, wanted: Any) -> tuple[Callable[..., Any], list[Any]]:
+        def of_moving(*moved: Any) -> dict[int, Any]:
+            given = dict(enumerate(inputs)) | dict(zip(moving, moved, strict=True))
+            outputs = jaxpr_as_fun(closed)(*given.values())
+            return {k: outputs[k] for k in wanted}
+
+        return of_moving, [inputs[k] for k in moving]
+
+    def pull(inputs: Any, cotangents: dict[int, Any]) -> list[Any]:
+        function, point = formula(inputs, cotangents)
+        return list(jax.vjp(function, *point)[1](cotangents))
+
+    inputs, changes = list(map(jnp.asarray, primals)), [tangents[k] for k in moving]
+    results = jax.jvp(*formula(inputs, range(len(closed.out_avals))), changes)[1]
+    return pulled_back_by(entrywise(pull, staged=staged), list(results.values()), inputs, changes)
 
 
 def _run(nodes: list[Node], outputs: list[Node], staged: bool) -> list[Any]:

@@ -137,6 +137,20 @@ def _slice(tape: Tape, eqn: Any, array: np.ndarray) -> np.ndarray:
     return array[tuple(map(slice, starts, limits, eqn.params["strides"] or [1] * array.ndim))]
 
 
+def _pad(tape: Tape, eqn: Any, array: np.ndarray, fill: np.ndarray) -> np.ndarray:
+    padded = np.full(eqn.outvars[0].aval.shape, fill)
+    for at in np.ndindex(array.shape):
+        pairs = zip(at, eqn.params["padding_config"], strict=True)
+        place = tuple(low + k * (between + 1) for k, (low, _, between) in pairs)
+        if all(0 <= k < size for k, size in zip(place, padded.shape, strict=True)):
+            padded[place] = array[at]
+    return padded
+
+
+def _split(tape: Tape, eqn: Any, array: np.ndarray) -> list[np.ndarray]:
+    return np.split(array, np.cumsum(eqn.params["sizes"])[:-1], eqn.params["axis"])
+
+
 def _reshape(tape: Tape, eqn: Any, array: np.ndarray) -> np.ndarray:
     order = eqn.params["dimensions"] if eqn.primitive.name == "reshape" else None
     return array.transpose(order or range(array.ndim)).reshape(eqn.outvars[0].aval.shape)
@@ -206,6 +220,9 @@ RULES: dict[str, Callable[..., Any]] = {
     ),
     "iota": _iota,
     "slice": _slice,
+    "pad": _pad,
+    "split": _split,
+    "add_any": _elementwise(lax.add),
     "reshape": _reshape,
     "squeeze": _reshape,
     "transpose": lambda _, eqn, array: array.transpose(eqn.params["permutation"]),

@@ -79,7 +79,8 @@ def _solve_jvp(change: Array, solution: Array, factor: Array, _: Array, **option
 
 
 def _solve_transpose(cotangent: Any, factor: Array, _: Any, **options: Any) -> list[Any]:
-    cotangent = ad.instantiate_zeros(cotangent)
+    if isinstance(cotangent, ad.Zero):
+        return [None, None]
     return [None, solve_lower(factor, cotangent, transpose=not options["transpose_a"])]
 
 

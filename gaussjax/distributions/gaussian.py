@@ -274,9 +274,12 @@ class Gaussian(Result):
             mean, cov, log_prob = conditioning.complete(mean, factor, row, self.allow_singular)
             return mean, factors.pivots(cov), log_prob
 
-        each = jax.vmap(functools.partial(one, self.mean, self._factor))
+        complete = functools.partial(one, self.mean, self._factor)
         rows = x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
-        mean, var, log_prob = map_in_blocks(each, rows, self._factor.size)
+        if len(rows) == 1:  # A filter's step, whose backward pass is written out only if unmapped.
+            mean, var, log_prob = complete(rows[0])
+        else:
+            mean, var, log_prob = map_in_blocks(jax.vmap(complete), rows, self._factor.size)
         require(~jnp.isnan(log_prob), Fault.SINGULAR)
         return mean, var, log_prob.reshape(x.shape[:-1])
 

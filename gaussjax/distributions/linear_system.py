@@ -12,6 +12,7 @@ from jax import Array
 
 from gaussjax.core.control import when
 from gaussjax.core.derivatives import derived_as
+from gaussjax.core.entrywise import MAX_SIDE
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import eps, safe_sqrt
 from gaussjax.core.gram import stretch
@@ -75,13 +76,15 @@ def push_forward(factor: Array, matrix: Array, noise: Array | None, singular: bo
 def _with_silent_noise(_: Array, factor: Array, noise: Array) -> Array:
     """``factor``, moving with the variances that are 0 too, whose own roots have no derivative."""
     noise = noise if noise.ndim == 2 else diagonal_matrix(jnp.broadcast_to(noise, len(factor)))
-    silent, free = diagonal(noise) == 0, factors.has_full_rank(factor)
+    silent = diagonal(noise) == 0
+    free = silent.any() & factors.has_full_rank(factor)
 
     def stretched() -> Array:
         inverse = invert_lower(jnp.where(free, factor, jnp.eye(len(free), dtype=factor.dtype)))
         return factor @ stretch(free * inverse.T, jnp.where(silent[:, None] | silent, noise, 0))
 
-    return when(silent.any(), stretched, factor)
+    # Written out in scalars, the arithmetic costs less than a branch would.
+    return stretched() if len(factor) <= MAX_SIDE else when(silent.any(), stretched, factor)
 
 
 def update(

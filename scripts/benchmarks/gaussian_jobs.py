@@ -34,7 +34,7 @@ def distrax_normal(mean, cov):
 
 def job(title, target, functions, *args, extra=()):
     """A job whose contenders are JAX functions of the same arrays."""
-    dtype = args[0].dtype
+    dtype = jax.tree.leaves(args)[0].dtype
     makers = [functools.partial(compiled, *item, *args) for item in functions.items()]
     rtol = 1e-6 if dtype == "float64" else 2e-3
     return Job(f"{title}, {dtype}", target, [*makers, *extra], rtol)
@@ -154,32 +154,49 @@ def fit_job(batch, n, d):
     return job(title, 2, {OURS: function}, data, extra=[sklearn])
 
 
-def kalman_jobs(dtype, steps=2000, d=4, m=2):
-    """The log likelihood of a series, as a function of the process noise."""
-    motion, sensor = draws(0, d, d, dtype=dtype) / 3, draws(1, m, d, dtype=dtype)
+def kalman_jobs(d, dtype="float64", steps=2000, m=2):
+    """The log likelihood of the manual's filter, as a function of its four matrices."""
     zeros, eye = (functools.partial(make, dtype=dtype) for make in (jnp.zeros, jnp.eye))
 
-    def ours(drift, readings):
+    def ours(matrices, readings):
+        motion, drift, sensor, noise = matrices
+
         def step(belief, y):
-            after = belief.observe(y, sensor, 1.0).affine(motion, drift)
-            return after, belief.affine(sensor, 1.0).log_prob(y)
+            after = belief.observe(y, sensor, noise, weights=~jnp.isnan(y)).affine(motion, drift)
+            return after, belief.affine(sensor, noise).marginal_log_prob(y)
 
         return jax.lax.scan(step, gj.Gaussian(zeros(d), eye(d)), readings)[1].sum()
 
-    def dynamax(drift, readings):
+    def dynamax(matrices, readings):
         from dynamax.linear_gaussian_ssm import inference
 
+        motion, drift, sensor, noise = matrices
+        drift, noise = (drift + drift.T) / 2, (noise + noise.T) / 2
         model = inference.ParamsLGSSM(
             inference.ParamsLGSSMInitial(zeros(d), eye(d)),
-            inference.ParamsLGSSMDynamics(motion, zeros(d), zeros((d, 0)), drift * eye(d)),
-            inference.ParamsLGSSMEmissions(sensor, zeros(m), zeros((m, 0)), eye(m)),
+            inference.ParamsLGSSMDynamics(motion, zeros(d), zeros((d, 0)), drift),
+            inference.ParamsLGSSMEmissions(sensor, zeros(m), zeros((m, 0)), noise),
         )
         return inference.lgssm_filter(model, readings).marginal_loglik
 
-    args = jnp.array(0.5, dtype), draws(2, steps, m, dtype=dtype)
+    motion, sensor = draws(0, d, d, dtype=dtype) / (1.5 * d**0.5), draws(1, m, d, dtype=dtype)
+    args = (motion, eye(d) / 2, sensor, eye(m)), draws(2, steps, m, dtype=dtype)
     for title, way in (("Kalman filter", lambda f: f), ("Kalman filter's gradient", jax.grad)):
         functions = {OURS: way(ours), "dynamax": way(dynamax)}
         yield job(f"{title}, {steps:,} steps, d = {d}", 2, functions, *args)
+
+
+def density_gradient_job(n, d, dtype):
+    def gradient(log_prob):
+        return jax.grad(lambda *args: jax.vmap(log_prob)(*args).sum(), (1, 2))
+
+    functions = {
+        OURS: gradient(lambda x, mean, cov: gj.Gaussian(mean, cov).log_prob(x)),
+        "jax.scipy.stats": gradient(jax.scipy.stats.multivariate_normal.logpdf),
+        "NumPyro": gradient(lambda x, mean, cov: numpyro_normal(mean, cov).log_prob(x)),
+    }
+    args = *draws(0, 2, n, d, dtype=dtype), covariances(2, n, d, dtype=dtype)
+    return job(f"Density's gradient, {n:,} covariances, d = {d}", 2, functions, *args)
 
 
 def jobs(gpu, dtype):
@@ -198,6 +215,8 @@ def jobs(gpu, dtype):
         yield observe_job(n, d, 2, dtype)
         yield sample_job(n, d)
         yield kl_job(n, d, dtype)
-    yield from kalman_jobs("float64")
+        yield density_gradient_job(n, d, dtype)
+    for d in (2, 4, 8):
+        yield from kalman_jobs(d)
     yield fit_job(2000, 100, 4)
     yield fit_job(1, 200_000, 64)

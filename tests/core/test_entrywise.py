@@ -39,6 +39,10 @@ FUNCTIONS = {
         jnp.arange(3.0) ** 2,
         jnp.zeros(()),
     ),
+    "padding": lambda a, b: (
+        jax.lax.pad(a, b[0, 0], [(1, -1, 1), (-1, 2, 0)]),
+        jnp.split(b, [1], 1),
+    ),
     "without a rule": lambda a, b: (jnp.sort(b + 1) * 2, jnp.linalg.eigvalsh(a), b[:0]),
 }
 
@@ -58,6 +62,88 @@ def test_derivatives_of_a_compiled_batch(function, rng):
         return jax.jvp(lambda s: jax.tree.map(jnp.float64, batched(s * a, s + b)), (1.0,), (1.0,))
 
     assert_close(slopes(entrywise(function)), slopes(function))
+
+
+@pytest.mark.parametrize("function", FUNCTIONS.values(), ids=FUNCTIONS)
+def test_gradients(function, rng):
+    a, b = random_cov(rng, 3), rng.normal(size=(2, 3))
+
+    def gradient(function):
+        def total(a, b):
+            return sum(jnp.sin(leaf).sum() for leaf in jax.tree.leaves(function(a, b)))
+
+        return jax.jit(jax.grad(total, (0, 1)))(a, b)
+
+    assert_close(gradient(entrywise(function)), gradient(function))
+
+
+def mixed(a, b, order):
+    """Results that depend on one argument, on both and on neither, and one that is whole."""
+    factor = jnp.linalg.cholesky(a @ a.T + jnp.eye(2))
+    return factor, jnp.sin(factor @ b) * order, jnp.ones(2), order + 1
+
+
+def total(function):
+    return lambda *args: sum((leaf**3).sum() for leaf in function(*args))
+
+
+def looped(function):
+    def run(a, b, order):
+        return jax.lax.scan(lambda a, b: function(a, b, order)[:2], a[0], b)
+
+    return run
+
+
+def mapped(function, *axes):
+    """Over the arguments that have an axis. The others are their first lane."""
+    return lambda *args: jax.vmap(function, axes)(
+        *(arg[0] if axis is None else arg for arg, axis in zip(args, axes, strict=True))
+    )
+
+
+NESTINGS = {
+    "of a batch": lambda f: jax.grad(total(jax.vmap(f, (1, 0, 0))), (0, 1)),
+    "in a batch": lambda f: jax.vmap(jax.grad(total(f), (0, 1))),
+    "shared and moving": lambda f: jax.grad(total(mapped(f, None, 1, 0)), (0, 1)),
+    "shared and still": lambda f: jax.grad(total(mapped(f, None, 1, None)), 1),
+    "only the still part mapped": lambda f: jax.grad(total(mapped(f, None, None, 0))),
+    "jacobian": lambda f: jax.jacrev(lambda *args: jax.vmap(f)(*args)[1], (0, 1)),
+    "forward over reverse": lambda f: jax.hessian(total(jax.vmap(f))),
+    "reverse over forward": lambda f: jax.jacrev(jax.jacfwd(total(jax.vmap(f)), 1)),
+    "reverse twice in a loop": lambda f: jax.jacrev(jax.grad(total(looped(f)))),
+    "recomputed": lambda f: jax.grad(total(jax.checkpoint(looped(f))), (0, 1)),
+}
+
+
+@pytest.mark.parametrize("nesting", NESTINGS.values(), ids=NESTINGS)
+def test_backward_passes_compose(nesting, rng):
+    args = rng.normal(size=(2, 2, 2)), rng.normal(size=(2, 2)), np.array([1, 3])
+    found = [jax.jit(nesting(jax.jit(f)))(*args) for f in (entrywise(mixed), mixed)]
+    assert_close(*found)
+
+
+def test_a_backward_pass_ignores_whole_numbers(rng):
+    a, b = rng.normal(size=(2, 2)), rng.normal(size=2)
+
+    def pulled(function):
+        results, pull = jax.vjp(lambda a: function(a, b, 2), a)
+        return pull((*results[:3], np.zeros((), jax.float0)))
+
+    assert_close(pulled(entrywise(mixed)), pulled(mixed))
+
+
+def test_the_gradient_of_a_tiny_filter_has_no_library_call_or_branch(rng):
+    def log_likelihood(drift, readings):
+        def step(belief, y):
+            ahead = belief.affine(np.tri(2), drift)
+            return ahead.observe(y, np.ones(2), 1.0), ahead.affine(np.ones(2), 1.0).log_prob(y)
+
+        return jax.lax.scan(step, gj.Gaussian(np.zeros(2), 1.0).dense(), readings)[1].sum()
+
+    readings = rng.normal(size=5)
+    text = jax.jit(jax.grad(log_likelihood)).lower(0.5, readings).compile().as_text()
+    assert "lapack" not in text
+    assert " conditional(" not in text
 
 
 def test_special_values_survive_being_stored():
