@@ -70,3 +70,16 @@ def test_a_wide_bayesian_fit_does_not_try_to_explain_a_rounded_mean(rng):
 def test_a_column_may_be_constant_in_one_fold(rng, search):
     y = rng.normal(size=30)
     assert np.isfinite(search(np.column_stack([y, np.arange(30) == 7]), y).errors).all()
+
+
+@pytest.mark.parametrize(
+    "update",
+    [
+        lambda x: gj.mean_posterior(gj.Gaussian(0.0, 1.0), x, 1.0),
+        lambda x: gj.NormalInverseWishart(0.0, 1.0, 3.0, 1.0).update(x),
+    ],
+)
+def test_a_conjugate_update_names_a_mean_that_is_not_finite(update):
+    for last, words in [(np.nan, "`x` holds NaN"), (np.inf, "`x` holds NaN"), (1e308, "overflow")]:
+        with pytest.raises(ValueError, match=words):
+            update(np.array([-1e308, 0.0, last]))

@@ -23,8 +23,8 @@ def block_size(width: int) -> int:
     """How many rows to take at a time, if each needs ``width`` numbers of scratch."""
     entries = 2**18 if jax.default_backend() == "cpu" else 2**28  # a CPU's blocks stay in cache
     width = max(width, 1)
-    # Products need some rows to be fast, as long as those fit in memory at all.
-    return max(entries // width, min(1024, 2**24 // width), 1)
+    # Products need some rows to be fast. Beyond 32 MB, each call would fault in fresh pages.
+    return max(entries // width, min(1024, 2**22 // width), 1)
 
 
 def strips(d: int, least: int) -> list[tuple[int, int]]:

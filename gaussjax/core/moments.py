@@ -73,3 +73,13 @@ def scatter(rows: Array, weights: Array, centre: Any) -> Array:
     return mirrored(
         sum_in_blocks(lambda rows, weights: upper_scatter(rows - centre, weights), rows, weights)
     )
+
+
+def column_scatter(wide: Array, weights: Array) -> Array:
+    """The weighted sum of the outer products of the columns, with no weighted copy of them all."""
+
+    def block(index: Array, weights: Array) -> Array:
+        part = jax.lax.dynamic_slice_in_dim(wide, index[0], len(index), 1)
+        return (part * weights) @ part.T
+
+    return sum_in_blocks(block, jnp.arange(wide.shape[1]), weights, len(wide))

@@ -12,7 +12,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import Data, Parameter, Rows, Weights
+from gaussjax.core.arguments import Data, Parameter, Rows, UncheckedRows, Weights
+from gaussjax.core.checks import all_finite
+from gaussjax.core.control import when
 from gaussjax.core.faults import Fault, map_checked, require
 from gaussjax.core.floats import LOG_2PI, safe_sqrt
 from gaussjax.core.linalg import checked_cholesky
@@ -30,7 +32,7 @@ from gaussjax.distributions.wishart import InverseWishart
 
 @public
 def mean_posterior(
-    prior: Gaussian, x: Rows, cov: Parameter, *, weights: Weights = None
+    prior: Gaussian, x: UncheckedRows, cov: Parameter, *, weights: Weights = None
 ) -> Gaussian:
     """The posterior of the mean of the rows, whose covariance ``cov`` is known."""
     d = len(prior.mean)
@@ -39,7 +41,7 @@ def mean_posterior(
     factor = factors.of_covariance("cov", cov)
     # The sample mean is one reading with noise cov / N. Whitened, that noise is 1 / N.
     matrix = factors.whiten(factor, jnp.eye(d, dtype=x.dtype)).T
-    reading = factors.whiten(factor, weighted_mean(x, weights) - prior.mean)
+    reading = factors.whiten(factor, _checked_mean(x, weights) - prior.mean)
     shift, root = linear_system.update(
         jnp.zeros_like(reading),
         prior._factor,
@@ -101,12 +103,12 @@ class NormalInverseWishart(Scaled):
         return cls._assemble(loc=loc, count=count, df=df, _factor=jnp.sqrt(variances))
 
     @public
-    def update(self, x: Rows, *, weights: Weights = None) -> "NormalInverseWishart":
+    def update(self, x: UncheckedRows, *, weights: Weights = None) -> "NormalInverseWishart":
         """The posterior after these rows. Updating in batches equals updating at once."""
         return self._update(x, weights)
 
     @public
-    def log_evidence(self, x: Rows, *, weights: Weights = None) -> Array:
+    def log_evidence(self, x: UncheckedRows, *, weights: Weights = None) -> Array:
         """The log density of all the rows together, with mean and covariance integrated out."""
         after, n, d = self._update(x, weights), weights.sum(), len(self.loc)
         shapes = (self.df - jnp.arange(d, dtype=x.dtype)) / 2
@@ -176,7 +178,7 @@ class NormalInverseWishart(Scaled):
 
     def _update(self, x: Array, weights: Array) -> "NormalInverseWishart":
         expect_columns(x, len(self.loc))
-        loc, gap, weight = self._pulled(n := weights.sum(), mean := weighted_mean(x, weights))
+        loc, gap, weight = self._pulled(n := weights.sum(), mean := _checked_mean(x, weights))
         factor = add_scatter(factors.dense(self._factor), x, weights, mean, safe_sqrt(weight) * gap)
         return self._with(loc=loc, count=self.count + n, df=self.df + n, _factor=factor)
 
@@ -200,6 +202,15 @@ class NormalInverseWishart(Scaled):
 
     def _cov_marginal(self) -> InverseWishart:
         return InverseWishart._assemble(df=self.df, _factor=factors.dense(self._factor))
+
+
+def _checked_mean(x: Array, weights: Array) -> Array:
+    """The mean of unchecked rows, which are read again only if it is not finite."""
+    finite = jnp.isfinite(mean := weighted_mean(x, weights)).all()
+    rows = jax.lax.stop_gradient(x)
+    require(when(~finite, lambda: all_finite(rows), finite), Fault.NOT_FINITE, "x")
+    require(finite, Fault.OVERFLOW, "x")
+    return mean
 
 
 @public

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Self, TypeVar
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -74,8 +75,8 @@ class Design(Pytree):
     def centred(self) -> tuple[Array, Array, Array]:
         """For wide fits: ``x`` centred and weighted, the diagonal of ``XᵀX``, and ``Xᵀy``."""
         rows = safe_sqrt(self.weights)[:, None] * (self.x - self.centre - self.rests[0])
-
-        return rows, (rows**2).sum(0), times(self.target, rows)
+        # If it saw that these are added up later, XLA would store every square for both sums.
+        return rows, jax.lax.optimization_barrier((rows**2).sum(0)), times(self.target, rows)
 
     def require_in_range(self, squares: Array) -> None:
         """Check the rows, given the diagonal of ``XᵀX``."""

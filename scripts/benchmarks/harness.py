@@ -35,6 +35,7 @@ class Job:
     rtol: float | None = 1e-6  # None for random draws, which cannot be compared
     once: bool = False  # time only the first call, compilation included
     maximise: bool = False  # answers are scores, and ours must be as high as each peer's
+    compare: Callable = lambda answer: answer  # what must agree, which is not timed
 
 
 def compiled(name, function, *args):
@@ -104,6 +105,7 @@ def measure(job, rounds):
         except ModuleNotFoundError as error:
             print(f"{error.name} is not installed", file=sys.stderr)
     firsts, answers = zip(*map(_timed, contenders), strict=True)
+    answers = list(map(job.compare, answers))
     samples = [[first] if job.once else [] for first in firsts]
     for _ in range(0 if job.once else rounds):
         for contender, times in zip(contenders, samples, strict=True):

@@ -111,7 +111,7 @@ def penalties(data):
 
 
 def path_job(title, target, data, tol=TOL, which=slice(None)):
-    """The answer is the fitted values of a few rows, which the gap does bound."""
+    """Answers are compared by the fitted values of a few rows, which the gap does bound."""
 
     def grid():
         return penalties(data)[which]
@@ -119,7 +119,7 @@ def path_job(title, target, data, tol=TOL, which=slice(None)):
     def peer(name, solve):
         x, y = data()
         x, alphas = np.asfortranarray(x), grid() / (2 * len(x))
-        return Contender(name, lambda: (x[:50] @ solve(x, y, alphas, (tol or 1e-12) / 2)).T)
+        return Contender(name, lambda: solve(x, y, alphas, (tol or 1e-12) / 2).T)
 
     def scikit_learn():
         from sklearn.linear_model import lasso_path
@@ -147,9 +147,10 @@ def path_job(title, target, data, tol=TOL, which=slice(None)):
         return peer("skglm", solve)
 
     def path(x, y, grid):
-        return gj.lasso_path(x, y, grid, tol=tol).predict(x[:50])
+        return gj.lasso_path(x, y, grid, tol=tol).coef
 
-    return Job(title, target, [ours(path, data, grid), scikit_learn, celer, skglm], rtol=5e-3)
+    contenders = [ours(path, data, grid), scikit_learn, celer, skglm]
+    return Job(title, target, contenders, 5e-3, compare=lambda coef: coef @ data()[0][:50].T)
 
 
 def cv_job(title, target, data):

@@ -21,7 +21,7 @@ from gaussjax.core.folds import Validation, split_weights
 from gaussjax.core.public import public
 from gaussjax.regression.design import Design, LinearFit
 from gaussjax.regression.lasso.derivatives import differentiable
-from gaussjax.regression.lasso.folds import fold_moments, held_out_errors
+from gaussjax.regression.lasso.folds import held_out_errors, shared_moments
 from gaussjax.regression.lasso.problem import Problem
 from gaussjax.regression.lasso.solver import solve
 
@@ -165,15 +165,15 @@ def lasso_cv(
     penalties are scaled by its share of the weight. The rest is as for ``lasso_path``.
     """
     design = Design.checked(x, y, weights, intercept)
-    moments = fold_moments(design)
-    whole = _problem(design, l2, standardize, moments)
+    of_all, of_fold = shared_moments(design)
+    whole = _problem(design, l2, standardize, of_all)
     penalties = _grid(whole) if penalties is None else penalties
     check_penalty("penalties", penalties, ("penalties",))
     training, held_out = split_weights(folds, weights)
 
     def fit(training: Array) -> LassoPath:
         share = training.sum() / weights.sum()
-        problem = _problem(Design.of(x, y, training, intercept), share * l2, standardize, moments)
+        problem = _problem(Design.of(x, y, training, intercept), share * l2, standardize, of_fold)
         return _path(problem, share * penalties, share * l2, tol, max_steps)
 
     # All the rows are one more fold, so the solver is compiled once. Folds go in turn, as each

@@ -11,20 +11,20 @@ from gaussjax.core.moments import mirrored, upper_scatter
 from gaussjax.regression.design import Design, LinearFit
 from gaussjax.regression.lasso.problem import has_few_columns
 
+Moments = Callable[[Design], tuple[Array, Array]]
 
-def fold_moments(design: Design) -> Callable[[Design], tuple[Array, Array]]:
-    """Gives ``Design.moments`` of a fold, as those of all the rows less those it lacks."""
+
+def shared_moments(design: Design) -> tuple[Moments, Moments]:
+    """``Design.moments`` for all the rows, and for a fold, as the first less what it lacks."""
     if not has_few_columns(design):
-        return Design.moments
+        return Design.moments, Design.moments
 
     def block(x: Array, y: Array, weights: Array) -> Array:
         return upper_scatter(jnp.column_stack([x, y, jnp.ones_like(y)]), weights)
 
     whole = design.sum(block)
 
-    def moments(fold: Design) -> tuple[Array, Array]:
-        if fold is design:
-            return mirrored(whole)[:-2, :-2], whole[:-2, -2]
+    def of_fold(fold: Design) -> tuple[Array, Array]:
         lacking = design.weights - fold.weights
         sums = mirrored(whole - design.only(lacking).sum(block))
         shift = jnp.append(fold.centre - design.centre, fold.level - design.level)
@@ -34,7 +34,7 @@ def fold_moments(design: Design) -> Callable[[Design], tuple[Array, Array]]:
         lossy = (lacking < 0).any() | (jnp.diag(sums) < jnp.diag(whole)[:-1] / 8).any()
         return when(lossy, fold.moments, (sums[:-1, :-1], sums[-1, :-1]))
 
-    return moments
+    return lambda _: (mirrored(whole)[:-2, :-2], whole[:-2, -2]), of_fold
 
 
 def held_out_errors(design: Design, paths: LinearFit, held_out: Array) -> Array:

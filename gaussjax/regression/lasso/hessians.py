@@ -12,7 +12,7 @@ from jax import Array
 from gaussjax.core.floats import eps
 from gaussjax.core.lapack import cholesky
 from gaussjax.core.linalg import solve_factored, times
-from gaussjax.core.moments import gram
+from gaussjax.core.moments import column_scatter, gram
 
 Solver = Callable[[Array], Array]
 
@@ -66,7 +66,7 @@ class Implicit(NamedTuple):
     def solver(self, support: Array) -> Solver:
         """By the Woodbury identity, which needs more damping."""
         give = jnp.where(support, 1 / jnp.maximum(self.ridge, math.sqrt(eps(self.ridge))), 0)
-        inner = (self.rows * (give * self.per_unit**2)) @ self.rows.T
+        inner = column_scatter(self.rows, give * self.per_unit**2)
         factor = cholesky(inner + jnp.eye(len(inner), dtype=inner.dtype))
 
         def solve(right: Array) -> Array:
