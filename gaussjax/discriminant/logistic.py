@@ -69,8 +69,8 @@ def logistic_regression(
 ) -> LogisticClassifier:
     """Minimise ``-2 log likelihood + penalty ‖coef‖²``, with a row of ``coef`` for every class.
 
-    scikit-learn's ``C`` is ``1 / penalty``, or ``2 / penalty`` for two classes. If a plane
-    separates some classes there is no minimum without a penalty, and that is an error.
+    scikit-learn's ``alpha``, or ``1 / C``, is ``penalty``, or half of it for two classes. If a
+    plane separates some classes there is no minimum without a penalty, and that is an error.
 
     Args:
         x: The rows, ``(n, d)`` or ``(n,)``.

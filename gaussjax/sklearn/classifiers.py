@@ -224,13 +224,18 @@ class NearestCentroid(_Classifier):
 
 
 class LogisticRegression(_Weighted):
-    """``gaussjax.logistic_regression``, with scikit-learn's ``C`` on an L2 penalty."""
+    """``gaussjax.logistic_regression``, with an L2 penalty of ``alpha``, or of ``1 / C``."""
 
-    def __init__(self, *, C: float = 1.0, max_iter: int | None = None) -> None:
-        self.C, self.max_iter = C, max_iter
+    def __init__(
+        self, *, alpha: float = 1.0, C: float | None = None, max_iter: int | None = None
+    ) -> None:
+        self.alpha, self.C, self.max_iter = alpha, C, max_iter
 
     def _solve(self, x: np.ndarray, labels: np.ndarray, **options: Any) -> Any:
-        penalty = (2 if len(self.classes_) == 2 else 1) / self.C
+        if self.C is not None and not (self.C > 0 and self.alpha == 1):
+            raise ValueError("Set either `alpha`, or a positive `C`, which is 1 / alpha.")
+        alpha = self.alpha if self.C is None else 1 / self.C
+        penalty = (2 if len(self.classes_) == 2 else 1) * alpha
         return gj.logistic_regression(x, labels, penalty, max_steps=self.max_iter, **options)
 
     def _attributes(self, model: Any) -> dict[str, Any]:

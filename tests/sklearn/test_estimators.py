@@ -79,7 +79,7 @@ def test_regressors_give_scikit_learns_numbers_in_float64(frame, name, options, 
         (
             linear_model,
             "LogisticRegression",
-            {"C": 0.3},
+            {"alpha" if hasattr(linear_model.LogisticRegression(), "alpha") else "C": 0.3},
             {"solver": "newton-cholesky", "tol": 1e-12},
         ),
     ],
@@ -90,6 +90,17 @@ def test_classifiers_take_string_labels(frame, module, name, options, theirs):
     peer = getattr(module, name)(**options, **theirs).fit(x, labels)
     assert_close(fit.predict_proba(x), peer.predict_proba(x), 1e-7)
     assert (fit.predict(x) == peer.predict(x)).all()
+
+
+def test_logistic_regression_takes_alpha_or_its_inverse(frame):
+    x, labels = frame[0], frame[1] > 1e6
+    by_alpha, by_c = (
+        ours.LogisticRegression(**o).fit(x, labels) for o in ({"alpha": 4}, {"C": 0.25})
+    )
+    assert_close(by_alpha.coef_, by_c.coef_)
+    for options in {"alpha": 4, "C": 0.25}, {"C": 0}:
+        with pytest.raises(ValueError, match="either `alpha`"):
+            ours.LogisticRegression(**options).fit(x, labels)
 
 
 def test_lda_takes_redundant_columns():
