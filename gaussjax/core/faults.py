@@ -56,7 +56,8 @@ class Fault(enum.Enum):
     )
     COARSE_INPUTS = (
         "Floating-point numbers near x are more than a tenth of a lengthscale apart, in column "
-        "{index}. Subtract an offset from x before it is passed to JAX. {float64}"
+        "{index}. Subtract an offset from x before it is passed to JAX. If a fit has driven that "
+        "lengthscale towards 0, give it a lower bound in `bounds`. {float64}"
     )
     FUNCTION_NOT_FINITE = "The kernel, its warp or the mean gives NaN or infinity at x."
     NO_START = (

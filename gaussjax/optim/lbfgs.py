@@ -7,6 +7,7 @@ import optax
 from jax import Array
 
 from gaussjax.core.control import choose
+from gaussjax.core.floats import eps
 
 _MEMORY = 30
 _LONGEST_MOVE = 2.0  # of any parameter in one step; most are logarithms
@@ -43,6 +44,8 @@ def lbfgs(tolerance: float) -> optax.GradientTransformationExtraArgs:
     def advance(state: State, params: Array, value: Array, grad: Array) -> State:
         memory = state.memory._replace(updates=_damped(state, grad))
         scaled, memory = precondition.update(grad, memory, params)
+        # Along a plateau, the memory would carry a parameter on for as long as any other moves.
+        scaled = jnp.where(jnp.abs(grad) > eps(grad), scaled, 0)
         step = jnp.minimum(1, _LONGEST_MOVE / jnp.abs(scaled).max(initial=0))
         gained, expected = state.value - value, grad @ scaled / 2
         stalled = state.stalled & ((gained < tolerance) | jnp.isinf(gained))

@@ -126,7 +126,7 @@ class Lasso(ElasticNet):
 
 
 class LassoCV(_Linear):
-    """``gaussjax.lasso_cv``. ``cv`` is anything that scikit-learn takes."""
+    """``gaussjax.lasso_cv``. ``alphas`` and ``cv`` are anything that scikit-learn takes."""
 
     def __init__(
         self,
@@ -150,6 +150,9 @@ class LassoCV(_Linear):
             training[fold], held_out[fold, test] = np.bincount(train, minlength=len(x)), 1
         self._unit = 2 * options["weights"].sum()
         penalties = None if self.alphas is None else self._unit * np.asarray(self.alphas)
+        if isinstance(self.alphas, int | np.integer):  # a count, over the usual range
+            usual = gj.lasso_path(x, y, max_steps=0, **options).penalties
+            penalties = np.geomspace(usual[0], usual[-1], self.alphas)
         folds = np.stack([training, held_out])
         return gj.lasso_cv(x, y, penalties, folds=folds, **options, **_stopping(self))
 

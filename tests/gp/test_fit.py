@@ -187,3 +187,13 @@ def test_the_derivative_of_a_fit_ignores_flat_directions(wave):
 def test_impossible_fits_are_named(changes, words):
     with pytest.raises(ValueError, match=words):
         gj.fit_gp(**{"x": [0.0, 1.0, 1.0], "y": [0.0, 1.0, 2.0]} | changes)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_lengthscales_stop_where_whole_numbers_no_longer_tell_them_apart(dtype):
+    y = np.tile([1, 2], 10).astype(dtype)
+    for seed in range(12):
+        x = np.floor(3 * np.random.RandomState(seed).uniform(size=(20, 5))).astype(dtype)
+        fit = gj.fit_gp(x, y)
+        assert fit.gp.kernel.lengthscale.min() > 1e-3
+        assert np.isfinite(fit.predict(x + 100).mean).all()

@@ -103,6 +103,12 @@ def test_logistic_regression_takes_alpha_or_its_inverse(frame):
             ours.LogisticRegression(**options).fit(x, labels)
 
 
+@pytest.mark.slow
+def test_lasso_cv_takes_a_count_of_alphas(frame):
+    fit, peer = (module.LassoCV(alphas=7).fit(*frame) for module in (ours, linear_model))
+    assert_close(fit.alphas_, peer.alphas_)
+
+
 def test_lda_takes_redundant_columns():
     x, labels = datasets.make_classification(60, 6, random_state=0)
     fit = ours.LinearDiscriminantAnalysis().fit(x, labels)
