@@ -83,3 +83,23 @@ def test_a_conjugate_update_names_a_mean_that_is_not_finite(update):
     for last, words in [(np.nan, "`x` holds NaN"), (np.inf, "`x` holds NaN"), (1e308, "overflow")]:
         with pytest.raises(ValueError, match=words):
             update(np.array([-1e308, 0.0, last]))
+
+
+PREDICTORS = ("ridge", "lda", "ols", "ridge_cv", "lasso", "lasso_cv", "bayesian", "qda")
+PREDICTORS += ("bayesian_qda", "diagonal_lda", "centroids", "logistic")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(k, marks=[pytest.mark.slow] * ("ridge" not in k)) for k in PREDICTORS],
+)
+def test_a_constant_column_of_any_size_changes_no_prediction(rng, name):
+    x, fit = rng.normal(size=(30, 2)), (FITS | OTHERS)[name]
+    y = x[:, 0] + 2 * rng.normal(size=30)
+
+    def predictions(x):
+        return getattr(model := fit(x, y), "predict_proba", model.predict)(x)
+
+    for constant in 1.234 * 10.0 ** np.arange(0, 20):
+        found = predictions(np.column_stack([x, np.full(30, constant)]))
+        assert_close(found, predictions(x), 1e-6)

@@ -1,5 +1,6 @@
 """Cubic splines."""
 
+import math
 from typing import Any
 
 import jax
@@ -9,6 +10,7 @@ from jax import Array
 from gaussjax.basis.base import Basis, check_size, checked_range, extent
 from gaussjax.core.arguments import Rows, Weights
 from gaussjax.core.faults import Fault, require
+from gaussjax.core.floats import eps
 from gaussjax.core.lapack import solve_lower
 from gaussjax.core.public import public
 from gaussjax.core.roots import qr
@@ -107,11 +109,14 @@ def _b_splines(x: Array, knots: Array) -> Array:
 
 def _quantiles(x: Array, weights: Array, count: int) -> Array:
     """Quantiles of the distinct values, so that ties in the data give no tied knots."""
-    checked_range(*extent(x, weights))
+    checked_range(*(ends := extent(x, weights)))
 
-    def of_column(values: Array) -> Array:
+    def of_column(values: Array, low: Array, high: Array) -> Array:
         values = jnp.sort(jnp.where(weights > 0, values, jnp.inf))
-        fresh = jnp.append(True, values[1:] > values[:-1]) & (values < jnp.inf)
+        # 0.1 + 0.2 ties with 0.3, but values are not merged just for being dense.
+        rounding = eps(x) * jnp.abs(values[:-1]) + 32 * math.ulp(1) * jnp.maximum(-low, high)
+        tie = jnp.minimum(2 * rounding, (high - low) / (16 * (weights > 0).sum()))
+        fresh = jnp.append(True, jnp.diff(values) > tie) & (values < jnp.inf)
         ranks = jnp.cumsum(fresh) - 1
         whole, part = jnp.divmod(jnp.arange(count) * ranks[-1], count - 1)
         below, above = (
@@ -119,4 +124,4 @@ def _quantiles(x: Array, weights: Array, count: int) -> Array:
         )
         return below + part.astype(x.dtype) / (count - 1) * (above - below)
 
-    return jax.vmap(of_column, 1, 1)(x)
+    return jax.vmap(of_column, (1, 0, 0), 1)(x, *ends)

@@ -34,8 +34,9 @@ class Tall(NamedTuple):
 
     @property
     def offsets(self) -> Array:
-        """The length that centring took from each column."""
-        return jnp.sqrt(self.design.weights.sum()) * jnp.abs(self.design.centre)
+        """The length that centring took from each column. From a constant, it took it exactly."""
+        lengths = jnp.sqrt(self.design.weights.sum()) * jnp.abs(self.design.centre)
+        return jnp.where(jnp.diag(self.gram) > 0, lengths, 0)
 
     def solve(self, penalty: Array) -> "Solution":
         root, gram = self.root(penalty)

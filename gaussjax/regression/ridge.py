@@ -83,8 +83,10 @@ def ridge(
 def _solve(system: Tall | Wide, squares: Array, penalty: Array) -> dict[str, Any]:
     design, (coef, df, root, _, clear) = system.design, system.solve(penalty)
     if not design.wide:
-        penalties, rough = penalty * system.scale**2, jax.lax.stop_gradient(coef)
-        coef = when(~clear, lambda: refine(design, rough, root, squares, penalties).coef, rough)
+        # A constant column's coefficient is 0. Refinement would give it that column's rounding.
+        penalties, varies = penalty * system.scale**2, squares > 0
+        rough, live = jnp.where(varies, jax.lax.stop_gradient(coef), 0), varies[:, None] * root
+        coef = when(~clear, lambda: refine(design, rough, live, squares, penalties).coef, rough)
         coef = at_solution(coef, design, root, penalties)
     return design.line(coef) | {"penalty": penalty, "effective_df": jnp.maximum(df, 0)}
 
@@ -113,14 +115,15 @@ def ridge_cv(
     check_penalty("penalties", penalties, ("penalties",))
     fixed = jax.lax.stop_gradient((system, penalties))
     errors = derived_as(_errors_one_by_one, _errors(*fixed), system, penalties)
-    # Rounding must not choose among equal errors, as those of two rows are.
+    # Rounding must not choose among equal errors. With a mean, those of two rows all are.
     least = errors <= errors.min() * (1 + max(16 * eps(x), 1e-8))
+    least |= design.count <= 1 + intercept
     fields = _solve(system, squares, jnp.where(least, penalties, 0).max())
     return RidgeCVFit(**fields, penalties=penalties, errors=errors)
 
 
 def _grid(squares: Array, count: Array) -> Array:
-    typical = nonzero(squares.sum() / jnp.minimum(count, len(squares)))
+    typical = nonzero(squares.sum() / jnp.clip((squares > 0).sum(dtype=count.dtype), 1, count))
     least = jnp.minimum(1e-6 * typical, 1e-3 * jnp.where(squares > 0, squares, typical).min())
     return jnp.geomspace(least, 1e3 * typical, _GRID_SIZE, dtype=squares.dtype)
 

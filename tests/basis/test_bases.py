@@ -86,3 +86,19 @@ def test_the_default_threshold_denoises_a_signal_of_any_length(rng):
 def test_timestamps_that_float32_blurs_are_refused(x64_off):
     with pytest.raises(ValueError, match=r"too far apart.*float64"):
         basis.Fourier(3600.0, 4)(1.7e9 + np.arange(10.0))
+
+
+def test_values_that_differ_only_by_rounding_are_ties(rng):
+    first, second = rng.integers(4, size=(2, 300))
+    clean, shift = (first + second) / 10, rng.normal(size=300)
+    knots = gj.basis.NaturalSpline.from_data(clean, 11).knots
+    for dirty in (
+        first / 10 + second / 10,
+        clean + shift - shift,
+        np.float32(first / 10) + np.float32(second / 10),
+    ):
+        assert_close(gj.basis.NaturalSpline.from_data(dirty, 11).knots, knots, 1e-6)
+    dense = 1.7e18 + 1000 * np.arange(1001)
+    assert_close(
+        gj.basis.NaturalSpline.from_data(dense, 2).knots[:, 0] - dense[0], dense[::500] - dense[0]
+    )

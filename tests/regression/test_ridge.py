@@ -88,3 +88,14 @@ def test_among_equal_errors_the_largest_penalty_is_chosen(rng):
     x, y, _ = data(rng, (30, 5))
     fit = gj.ridge_cv(x, y, weights=np.arange(30) < 2)
     assert fit.penalty == fit.penalties.max()
+
+
+@pytest.mark.parametrize(("dtype", "gap"), [("float32", 1e-4), ("float64", 1e-8)])
+def test_a_large_constant_beside_nearly_equal_columns_gets_no_coefficient(rng, dtype, gap):
+    first, second, y = rng.normal(size=(3, 20)).astype(dtype)
+    x = np.column_stack([first, first + gap * second, np.ones_like(y)])
+    expected = gj.ridge(x[:, :2], y, gap / 100)
+    for constant in 1.234 * 10.0 ** np.arange(0, 19, 2):
+        fit = gj.ridge(x * np.array([1, 1, constant], dtype), y, gap / 100)
+        assert fit.coef[2] == 0
+        assert_close((fit.coef[:2], fit.intercept), (expected.coef, expected.intercept), gap**0.5)
