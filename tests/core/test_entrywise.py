@@ -43,6 +43,7 @@ FUNCTIONS = {
         jax.lax.pad(a, b[0, 0], [(1, -1, 1), (-1, 2, 0)]),
         jnp.split(b, [1], 1),
     ),
+    "a loop": lambda a, b: jax.lax.scan(lambda row, other: (row @ a, row * other), a[0], b)[1],
     "without a rule": lambda a, b: (jnp.sort(b + 1) * 2, jnp.linalg.eigvalsh(a), b[:0]),
 }
 
