@@ -100,10 +100,15 @@ def _values(*operands: Any, rule: Any, count: int) -> list[Any]:
     return list(operands[:count])
 
 
-_ruled = Primitive("with_rule")
-_ruled.multiple_results = True
-_ruled.def_impl(_values)
-_ruled.def_abstract_eval(_values)
-mlir.register_lowering(_ruled, mlir.lower_fun(_values))
-ad.primitive_jvps[_ruled] = _jvp
-batching.primitive_batchers[_ruled] = _batch
+def marker(name: str, kept: Callable[..., list[Any]], jvp: Any, batch: Any) -> Primitive:
+    """A primitive that computes nothing: its results are the operands that ``kept`` picks."""
+    primitive = Primitive(name)
+    primitive.multiple_results = True
+    primitive.def_impl(kept)
+    primitive.def_abstract_eval(kept)
+    mlir.register_lowering(primitive, mlir.lower_fun(kept))
+    ad.primitive_jvps[primitive], batching.primitive_batchers[primitive] = jvp, batch
+    return primitive
+
+
+_ruled = marker("with_rule", _values, _jvp, _batch)

@@ -8,8 +8,9 @@ from typing import Any
 
 import jax
 from jax import Array
-from jax.extend.core import Primitive
-from jax.interpreters import ad, batching, mlir
+from jax.interpreters import ad
+
+from gaussjax.core.derivatives import marker
 
 Pull = Callable[[list[Array], dict[int, Array]], list[Array]]
 """From the inputs, and those cotangents of the results that are not 0, to those of the changes."""
@@ -60,11 +61,5 @@ def _batch(operands: Any, axes: Any, *, pull: Pull, sizes: tuple[int, int]) -> A
     return _pulled.bind(*operands, pull=mapped, sizes=sizes), result_axes
 
 
-_pulled = Primitive("pulled_back_by")
-_pulled.multiple_results = True
-_pulled.def_impl(_results)
-_pulled.def_abstract_eval(_results)
-mlir.register_lowering(_pulled, mlir.lower_fun(_results))
-ad.primitive_jvps[_pulled] = _jvp
+_pulled = marker("pulled_back_by", _results, _jvp, _batch)
 ad.primitive_transposes[_pulled] = _transpose
-batching.primitive_batchers[_pulled] = _batch
