@@ -8,6 +8,7 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
+from ways import Way
 
 if jax.__version_info__ < (0, 11):  # The older code generator compiles in two thirds of the time.
     flags = "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
@@ -35,6 +36,13 @@ def x64_off():
     """JAX as it is by default."""
     with jax.enable_x64(False):
         yield
+
+
+@pytest.fixture(params=["default", "x64", "float32"])
+def way(request):
+    """Run a test in each of the three ways."""
+    with jax.enable_x64(request.param == "x64"):
+        yield Way(request.param)
 
 
 class Reference:

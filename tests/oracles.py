@@ -43,11 +43,16 @@ def random_cov(rng, d):
 
 
 def assert_close(actual, expected, rtol=1e-9, atol=0.0):
-    """Compare pytrees, with the tolerance relative to the largest entry of each leaf."""
+    """Compare pytrees, each entry with a tolerance relative to its own size.
+
+    An entry that cancels to nearly 0 may also miss by a few roundings of the largest in its leaf.
+    """
     for got, want in zip(jax.tree.leaves(actual), jax.tree.leaves(expected), strict=True):
         assert np.shape(got) == np.shape(want)
-        bound = atol + rtol * np.abs(want).max(initial=0)
-        np.testing.assert_allclose(got, want, rtol=0, atol=bound, equal_nan=False)
+        got, want = np.asarray(got), np.asarray(want)
+        eps = np.finfo(np.float32 if got.dtype == np.float32 else float).eps
+        rounding = min(rtol, 16 * eps) * np.abs(want[np.isfinite(want)]).max(initial=0)
+        np.testing.assert_allclose(got, want, rtol=rtol, atol=atol + rounding, equal_nan=False)
 
 
 def peak_bytes(function, *shapes):

@@ -176,6 +176,22 @@ class Fault(enum.Enum):
         "Floating-point numbers near `x` are too far apart for the detail of this basis, in column "
         "{index}. Subtract an offset from x before it is passed to JAX. {float64}"
     )
+    LIGHT_WEIGHTS = (
+        "`weights` count rows, and these add up to too few for `unbiased`, which takes one from "
+        "the count for each mean. Scale them to add up to the number of rows, or drop `unbiased`."
+    )
+    ROUNDED_AWAY = (
+        "Column {index} of `x` varies by little more than its rounding, which has lost the "
+        "answer. Subtract an offset from it before it is rounded, or drop it. {float64}"
+    )
+    FULL_LEVERAGE = (
+        "The answer rests on a row that the fit passes through exactly, such as the only one in "
+        "its category, so robust errors cannot be estimated for it. Drop that row or that column."
+    )
+    UNIDENTIFIED = (
+        "The likelihood has no single maximum: column {index} of `x` is seen in too few rows "
+        "together with the others. Drop that column, or add rows."
+    )
 
 
 # The arguments that a status can name. Only append.

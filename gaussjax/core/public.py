@@ -25,6 +25,7 @@ from gaussjax.core.labels import count_labels
 from gaussjax.core.model import Model, check_parameters
 from gaussjax.core.pytree import Pytree
 from gaussjax.core.result import Fitted, Result, mark, results_in
+from gaussjax.core.rounding import given_as
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -196,7 +197,10 @@ class _Call:
 
     def _checked(self, setting: _Setting, operands: dict[str, Any]) -> tuple[Any, Array]:
         values = {name: value for name, value in operands.items() if isinstance(value, Pytree)}
-        with faults.recording() as statuses:
+        given = {
+            name: operands[name].dtype for name in operands if self.kinds.get(name) in DATA_KINDS
+        }
+        with faults.recording() as statuses, given_as(given):
             values = arrays.cast(values, setting.dtype)
             for value in values.values():
                 if isinstance(value, Model):

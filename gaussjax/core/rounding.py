@@ -1,0 +1,33 @@
+"""How coarsely a call's data were rounded before it saw them.
+
+Fits compute in float64, but float32 data hold seven digits however they are cast. A test that asks
+whether a difference in the data is real needs their epsilon, not that of the arithmetic.
+"""
+
+import contextlib
+from collections.abc import Iterator
+from contextvars import ContextVar
+from typing import Any
+
+import jax.numpy as jnp
+
+_given: ContextVar[dict[str, Any]] = ContextVar("given dtypes")
+
+
+@contextlib.contextmanager
+def given_as(dtypes: dict[str, Any]) -> Iterator[None]:
+    """Record the dtype in which each argument of the enclosed formula arrived."""
+    token = _given.set(dtypes)
+    try:
+        yield
+    finally:
+        _given.reset(token)
+
+
+def given_eps(name: str) -> float:
+    """The relative spacing of the floats in which the argument ``name`` arrived.
+
+    Read it in the formula itself: a derivative rule runs after the call has returned.
+    """
+    dtype = _given.get().get(name, "float64")
+    return float(jnp.finfo(dtype if jnp.issubdtype(dtype, jnp.floating) else "float64").eps)
