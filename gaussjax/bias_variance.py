@@ -12,6 +12,7 @@ from gaussjax.core.arguments import Parameter, Rows, Unchecked
 from gaussjax.core.arrays import as_array
 from gaussjax.core.faults import Fault, inherit, require
 from gaussjax.core.floats import eps
+from gaussjax.core.precision import in_float64
 from gaussjax.core.public import public
 from gaussjax.core.result import Result
 from gaussjax.core.shapes import expect_shape
@@ -39,6 +40,7 @@ class BiasVariance(Result):
         return self.squared_bias + self.variance + self.noise
 
 
+@in_float64
 def bias_variance(
     key: Array,
     fit: Callable[[Any, Any], Any],
@@ -71,6 +73,7 @@ def bias_variance(
     return _parts(predictions.mean(0), predictions.var(0), values, noise, statuses.max(), True)
 
 
+@in_float64
 def exact_bias_variance(
     fit: Callable[[Any, Any], Any],
     x: Rows,

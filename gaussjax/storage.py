@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from gaussjax.core.faults import USE_FLOAT64
+from gaussjax.core.float64 import on_device
 from gaussjax.core.pytree import Pytree
+from gaussjax.core.result import shown
 from gaussjax.distributions.geometry import Ellipse, PrincipalAxes
 from gaussjax.gp.sparse import Sums
 from gaussjax.regression.evidence import Belief
@@ -39,6 +39,12 @@ def _known_types() -> dict[str, Any]:
 
 def _field_names(kind: Any) -> list[str]:
     return [f.name for f in dataclasses.fields(kind)] if issubclass(kind, Pytree) else kind._fields
+
+
+def _absent(kind: Any) -> dict[str, None]:
+    """The fields that default to ``None``, which a file from before they were added lacks."""
+    fields = dataclasses.fields(kind) if issubclass(kind, Pytree) else ()
+    return {field.name: None for field in fields if field.default is None}
 
 
 class _Writer:
@@ -124,7 +130,7 @@ def load(path: str | os.PathLike[str], like: Any = None) -> Any:
     model = _Writer()
     model.describe(like, "like")
     try:
-        return _Reader(arrays, model.foreign, _known_types()).build(description)
+        return shown(_Reader(arrays, model.foreign, _known_types()).build(description))
     except (KeyError, TypeError) as error:
         raise ValueError(f"{path} is damaged: its description is wrong at {error}.") from error
 
@@ -144,6 +150,7 @@ class _Reader:
             return {key: self.build(part) for key, part in node["dict"].items()}
         if "type" in node:
             kind, fields = self.types[node["type"]], self.build(node["fields"])
+            fields = _absent(kind) | fields
             fields = {name: fields[name] for name in _field_names(kind)}
             return kind._assemble(**fields) if issubclass(kind, Pytree) else kind(**fields)
         if "foreign" in node:
@@ -152,9 +159,7 @@ class _Reader:
         return _SEQUENCES[name](map(self.build, parts))
 
     def _array(self, array: np.ndarray, host: bool) -> Any:
-        if not host and array.dtype != jax.dtypes.canonicalize_dtype(array.dtype):
-            raise ValueError(f"The file holds {array.dtype}, which JAX would narrow. {USE_FLOAT64}")
-        return array if host else jnp.asarray(array)
+        return array if host else on_device(array)
 
     def _foreign(self, label: str, number: int, leaves: list[Any]) -> Any:
         for structure, given in self.foreign[number : number + 1]:

@@ -10,6 +10,7 @@ from jax import Array
 from gaussjax.core.control import when
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import eps
+from gaussjax.core.rounding import given_eps
 from gaussjax.core.shapes import expect_shape
 
 _FEW_ENTRIES = 4096
@@ -52,8 +53,9 @@ def require_in_range(
 
 
 def require_resolved(x: Array, step: Array, fault: Fault) -> None:
-    """Check that floats near each column of ``x`` are at most ``step`` apart."""
-    fine = jnp.spacing(jax.lax.stop_gradient(jnp.abs(x).max(0, initial=0))) <= step
+    """Check that floats near each column of ``x``, as it was given, are at most ``step`` apart."""
+    spacing = jnp.spacing(jax.lax.stop_gradient(jnp.abs(x).max(0, initial=0)))
+    fine = spacing * max(given_eps("x") / eps(x), 1) <= step
     require(fine, fault, jnp.argmin(fine))
 
 

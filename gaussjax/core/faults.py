@@ -14,13 +14,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.typing import ArrayLike, DTypeLike
+from jax.typing import ArrayLike
 
 T = TypeVar("T")
 
 USE_FLOAT64 = (
-    'Use float64: call jax.config.update("jax_enable_x64", True) at the start of the program, '
-    "or set JAX_ENABLE_X64=1, and pass float64 data."
+    "Pass float64 data from NumPy. JAX narrows the arguments of jit, vmap and grad to float32, so "
+    'close over those data, or call jax.config.update("jax_enable_x64", True) at the start.'
 )
 NUMBER_LABELS = "Number them from 0, as np.unique(labels, return_inverse=True)[1] does."
 
@@ -243,19 +243,19 @@ def map_checked(function: Callable[..., T], *arrays: Any, in_turn: bool = False)
 
     def lane(entries: Any) -> tuple[T, Array]:
         with recording() as statuses:
-            return function(*entries), first_fault(statuses, jnp.int32)
+            return function(*entries), first_fault(statuses)
 
     values, statuses = jax.lax.map(lane, arrays) if in_turn else jax.vmap(lane)(arrays)
     inherit(statuses.max(initial=0))
     return values
 
 
-def first_fault(statuses: list[Array], dtype: DTypeLike) -> Array:
-    """The first status that is not 0, marked with the precision in which it arose."""
+def first_fault(statuses: list[Array], single: bool = False) -> Array:
+    """The first status that is not 0, marked if float32 may be its cause."""
     status = jnp.int32(0)
     for earlier in reversed(statuses):
         status = jnp.where(earlier != 0, earlier, status)
-    return jnp.where(status != 0, status | _SINGLE, status) if dtype == jnp.float32 else status
+    return jnp.where(status != 0, status | _SINGLE, status) if single else status
 
 
 def explain(status: Any) -> str:
@@ -292,10 +292,7 @@ class ConvergenceError(ValueError):
         self.result = result
 
     def __str__(self) -> str:
-        single = self.result._status.dtype == np.float32
         return (
             f"The fit did not converge in {int(self.result.steps)} steps. Pass a larger "
             "max_steps, or take the best iterate from this error's .result."
-            + f" The cause may be float32. {USE_FLOAT64}"
-            * single
         )

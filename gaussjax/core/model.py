@@ -58,8 +58,8 @@ class Model(Pytree):
             if domain or isinstance(value, numbers.Real | list | np.ndarray | jax.Array):
                 value = as_array(name, value)
                 # One type for all numbers, so that a new value never recompiles.
-                on_host = isinstance(value, np.ndarray)
-                value = value.astype(float if on_host else jnp.result_type(value, float))
+                floating = isinstance(value, jax.Array) and value.dtype.kind == "f"
+                value = value.astype(value.dtype if floating else float)
             else:
                 value = jax.tree.map(_freeze, value, is_leaf=_is_model)
             known = not isinstance(value, jax.core.Tracer)

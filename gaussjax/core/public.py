@@ -10,22 +10,18 @@ import numpy as np
 from jax import Array
 
 from gaussjax.core import arrays, faults
-from gaussjax.core.arguments import (
-    DATA_KINDS,
-    ROW_KINDS,
-    Kind,
-    as_operand,
-    is_static,
-    is_training,
-    prepare,
-)
+from gaussjax.core.arguments import DATA_KINDS, Kind, as_operand, is_static, is_training, prepare
 from gaussjax.core.devices import partitioned_by_xla
 from gaussjax.core.entrywise import entrywise
+from gaussjax.core.float64 import FLOAT32, FLOAT64, on_device, on_host
 from gaussjax.core.labels import count_labels
 from gaussjax.core.model import Model, check_parameters
+from gaussjax.core.names import agreed_columns, check_order
+from gaussjax.core.precision import Precision, choose_precision, stated_precision
 from gaussjax.core.pytree import Pytree
-from gaussjax.core.result import Fitted, Result, mark, results_in
+from gaussjax.core.result import Fitted, Result, mark, results_in, shown
 from gaussjax.core.rounding import given_as
+from gaussjax.core.settings import is_traced, is_transforming, pinned, x64_is_on
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -35,7 +31,7 @@ class _Setting(NamedTuple):
     """All of a call that is fixed at compile time."""
 
     options: tuple[tuple[str, Any], ...]
-    dtype: np.dtype
+    precision: Precision
     columns: tuple[str, ...] | None
     written_out: bool
 
@@ -61,7 +57,7 @@ def _wrap(function: Callable[P, T], call: "_Call") -> Callable[P, T]:
         given = call.bind(args, kwargs)
         result, status = call.run(given)
         if _is_plain(result, status):
-            if code := np.asarray(status):
+            if code := on_host(status):
                 raise ValueError(faults.explain(code))
             if given.get("max_steps") is None and not getattr(result, "converged", True):
                 raise faults.ConvergenceError(result)
@@ -77,7 +73,7 @@ def public_property(function: Callable[[Any], T]) -> T:
     @functools.wraps(function)
     def getter(self: Result) -> T:
         result, status = call.run({"self": self})
-        if _is_plain(result, status) and (code := np.asarray(status)) and not self._status:
+        if _is_plain(result, status) and (code := on_host(status)) and not self._status:
             raise ValueError(faults.explain(code))
         return result
 
@@ -86,11 +82,7 @@ def public_property(function: Callable[[Any], T]) -> T:
 
 def _is_plain(result: Any, status: Array) -> bool:
     """Whether this is one model's call, outside any transformation."""
-    return not status.ndim and not _is_traced((result, status))
-
-
-def _is_traced(tree: Any) -> bool:
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+    return not status.ndim and not is_traced((result, status))
 
 
 class _Call:
@@ -117,8 +109,8 @@ class _Call:
         )
 
         def traced(setting: _Setting, operands: dict[str, Any]) -> tuple[Any, Array]:
-            rows = next((operands[n] for n in operands if self.kinds.get(n) in DATA_KINDS), None)
-            return partitioned_by_xla(functools.partial(self._trace, setting), operands, rows)
+            whole = functools.partial(self._trace_partitioned, setting)
+            return pinned(whole, operands, float64=setting.precision.working == FLOAT64)
 
         traced.__name__ = function.__name__
         self.compiled = jax.jit(traced, static_argnums=0)
@@ -148,44 +140,59 @@ class _Call:
                 operands[name] = value
             else:
                 options.append((name, _hashable(value)))
-        dtype = self._precision(given, operands)
+        check_order(given, self.kinds, columns := agreed_columns(given, self.kinds))
+        precision = self._precision(given, operands)
         for name, kind in self.kinds.items():
-            if name in operands and kind is not Kind.INTEGERS:
-                if self.training and kind in ROW_KINDS and dtype == np.float32:
-                    arrays.refuse_lossy_narrowing(name, operands[name], operands.get("weights"))
-                if isinstance(operands[name], np.ndarray):
-                    with np.errstate(over="ignore"):  # A row of weight 0 may hold anything.
-                        operands[name] = operands[name].astype(dtype, copy=False)
+            if isinstance(array := operands.get(name), np.ndarray) and kind is not Kind.INTEGERS:
+                single = kind in DATA_KINDS and stated_precision(given[name], array) == FLOAT32
+                with np.errstate(over="ignore"):  # A row of weight 0 may hold anything.
+                    operands[name] = array.astype(
+                        FLOAT32 if single else precision.working, copy=False
+                    )
         # A plain call is on one model, where writing out would only lengthen the compilation.
-        written_out = self.written_out and _is_traced(operands)
-        columns = _columns(given)
-        setting = _Setting(tuple(options), dtype, columns if self.training else None, written_out)
-        return self.compiled(setting, operands)
+        written_out = self.written_out and is_traced(operands)
+        columns = columns if self.training else None
+        result, status = self._execute(
+            _Setting(tuple(options), precision, columns, written_out), operands
+        )
+        return shown(result, precision.answer == FLOAT32, precision.keeps_digits), status
 
-    def _precision(self, given: dict[str, Any], operands: dict[str, Any]) -> np.dtype:
-        """That of a fitted value's rows; else of the data; else of the values at hand."""
-        if isinstance(owner := given.get("self"), Fitted):
-            if arrays.widest([dtype := owner._status.dtype]) != dtype:
-                raise ValueError(
-                    f"This was fitted in float64, and x64 is off. {faults.USE_FLOAT64}"
-                )
-            return dtype
-        stated = [
-            arrays.stated_precision(given[name], operands[name])
+    def _precision(self, given: dict[str, Any], operands: dict[str, Any]) -> Precision:
+        data = [
+            (dtype, operands[name])
             for name, kind in self.kinds.items()
             if kind in DATA_KINDS and name in operands
+            if (dtype := stated_precision(given[name], operands[name])) is not None
         ]
-        return arrays.widest(
-            [dtype for dtype in stated if dtype is not None]
-            or [value._status.dtype for value in operands.values() if isinstance(value, Result)]
-        )
+        return choose_precision(data, _values(operands), self.training)
+
+    def _execute(self, setting: _Setting, operands: dict[str, Any]) -> tuple[Any, Array]:
+        """Run the compiled call, without letting JAX narrow what it needs in float64."""
+        if setting.precision.working == FLOAT32 or x64_is_on():
+            return self.compiled(setting, operands)
+        transforming = is_transforming()
+        # A distribution of constants is built at once, so that float32 may be found to suffice.
+        if not transforming or self._is_constant_distribution(operands):
+            with jax.enable_x64(True), jax.core.eval_context():
+                result, status = self.compiled(setting, operands)
+            if not transforming or not on_host(status).any():
+                return result, status
+        return self.compiled(setting, on_device(operands))
+
+    def _is_constant_distribution(self, operands: dict[str, Any]) -> bool:
+        models = any(isinstance(value, Fitted | Model) for value in operands.values())
+        return not (self.training or models or "key" in operands or is_traced(operands))
+
+    def _trace_partitioned(self, setting: _Setting, operands: dict[str, Any]) -> tuple[Any, Array]:
+        rows = next((operands[n] for n in operands if self.kinds.get(n) in DATA_KINDS), None)
+        return partitioned_by_xla(functools.partial(self._trace, setting), operands, rows)
 
     def _trace(self, setting: _Setting, operands: dict[str, Any]) -> tuple[Any, Array]:
         for name, value in operands.items():
             if isinstance(value, Result) and value._status.ndim:
                 return self._trace_batch(setting, operands, name)
         checked: Any = functools.partial(self._checked, setting)
-        marked: Any = functools.partial(mark, dtype=setting.dtype, columns=setting.columns)
+        marked: Any = functools.partial(_marked, setting)
         if setting.written_out:
             # A constructor fuses into the call after it. The marking is apart from the formula,
             # in which a product with a known 0 is folded and would lose its NaN.
@@ -196,22 +203,21 @@ class _Call:
         return marked(result, status), status
 
     def _checked(self, setting: _Setting, operands: dict[str, Any]) -> tuple[Any, Array]:
-        values = {name: value for name, value in operands.items() if isinstance(value, Pytree)}
-        given = {
-            name: operands[name].dtype for name in operands if self.kinds.get(name) in DATA_KINDS
-        }
+        dtype = setting.precision.working
+        given = {n: operands[n].dtype for n in operands if self.kinds.get(n) in DATA_KINDS}
         with faults.recording() as statuses, given_as(given):
-            values = arrays.cast(values, setting.dtype)
+            values = arrays.cast(_values(operands), dtype)
             for value in values.values():
                 if isinstance(value, Model):
                     check_parameters(value)
                 elif isinstance(value, Result):
                     faults.inherit(value._status)
-            prepared = prepare(self.kinds, operands, setting.dtype)
+            prepared = prepare(self.kinds, operands, dtype)
             result = self.function(**dict(setting.options) | operands | values | prepared)
             for inner in results_in(result):
                 faults.inherit(inner._status)
-        return result, faults.first_fault(statuses, setting.dtype)
+        rounded = dtype == FLOAT32 or FLOAT32 in given.values()
+        return result, faults.first_fault(statuses, single=rounded)
 
     def _trace_batch(self, setting: _Setting, operands: dict[str, Any], name: str) -> Any:
         """Map over a batch of results, if nothing else could be meant to line up with it."""
@@ -223,18 +229,23 @@ class _Call:
         return jax.vmap(lambda one: self._trace(setting, operands | {name: one}))(operands[name])
 
 
+def _values(operands: dict[str, Any]) -> dict[str, Pytree]:
+    return {name: value for name, value in operands.items() if isinstance(value, Pytree)}
+
+
+def _marked(setting: _Setting, result: Any, status: Array) -> Any:
+    """The result with its status, and its plain arrays in the precision of the answer."""
+    precision = setting.precision
+
+    def finished(part: Any) -> Any:
+        lasting = isinstance(part, Fitted) or precision.keeps_digits
+        part = mark(part, status, precision.value if lasting else precision.answer, setting.columns)
+        return part if isinstance(part, Result) else arrays.cast(part, precision.answer)
+
+    return jax.tree.map(finished, result, is_leaf=lambda node: isinstance(node, Result))
+
+
 def _hashable(option: Any) -> Any:
     if isinstance(option, np.generic):
         return option.item()
     return tuple(option) if isinstance(option, list | set) else option
-
-
-def _columns(given: dict[str, Any]) -> tuple[str, ...] | None:
-    """The column names of ``x`` and of the results beside it, which must all agree."""
-    named = [value.columns for value in given.values() if isinstance(value, Result)]
-    if hasattr(given.get("x"), "columns"):
-        named.append(tuple(map(str, given["x"].columns)))
-    fitted, *others = dict.fromkeys(filter(None, named)) or [None]
-    if others:
-        raise ValueError(f"The columns are {others[0]}, but the model was fitted on {fitted}.")
-    return fitted

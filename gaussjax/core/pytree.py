@@ -8,6 +8,8 @@ from typing import Any, ClassVar, Self, dataclass_transform
 import jax
 import numpy as np
 
+from gaussjax.core.float64 import is_float64, on_device
+
 
 def static(default: Any = dataclasses.MISSING, *, kw_only: bool = False) -> Any:
     """Declare a field that is part of the structure, so that a new value recompiles."""
@@ -63,12 +65,15 @@ class Pytree:
         """Copy with some fields changed, without the constructor."""
         return self._assemble(**self.__dict__ | changes)
 
+    def _needs_float64(self) -> bool:
+        """Whether its answers would visibly change if it computed in float32."""
+        return False
+
+    def __copy__(self) -> Self:
+        return self._with()
+
     def __getstate__(self) -> dict[str, Any]:
-        """With NumPy arrays, since JAX would narrow its own if they are unpickled without x64."""
-        return {
-            name: jax.tree.map(_on_host, field, is_leaf=_is_value)
-            for name, field in vars(self).items()
-        }
+        return jax.tree.map(_pickled, vars(self), is_leaf=_is_value)
 
     def _shown(self) -> dict[str, Any]:
         """What ``repr`` lists."""
@@ -87,13 +92,19 @@ def _is_value(node: Any) -> bool:
     return isinstance(node, Pytree)
 
 
-def _on_host(leaf: Any) -> Any:
-    wide = (
-        isinstance(leaf, jax.Array)
-        and not isinstance(leaf, jax.core.Tracer)
-        and leaf.dtype == np.float64
-    )
-    return np.asarray(leaf) if wide else leaf
+class _Float64:
+    """A JAX array in a pickle. JAX would narrow its own if they are unpickled without x64."""
+
+    def __init__(self, array: jax.Array) -> None:
+        self.array = array
+
+    def __reduce__(self) -> Any:
+        return on_device, (np.asarray(self.array),)
+
+
+def _pickled(leaf: Any) -> Any:
+    known = isinstance(leaf, jax.Array) and not isinstance(leaf, jax.core.Tracer)
+    return _Float64(leaf) if known and is_float64(leaf) else leaf
 
 
 def _format(value: Any) -> str:

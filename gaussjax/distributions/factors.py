@@ -5,14 +5,18 @@ With a vector, everything here but ``dense`` costs O(d) a point.
 
 import functools
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+import scipy.linalg
 from jax import Array
 
 from gaussjax.core.blocks import map_in_blocks, strips
 from gaussjax.core.entrywise import MAX_SIDE, entrywise
 from gaussjax.core.faults import Fault, require
+from gaussjax.core.float64 import on_host
 from gaussjax.core.floats import eps, safe_sqrt
 from gaussjax.core.linalg import (
     checked_cholesky,
@@ -23,6 +27,8 @@ from gaussjax.core.linalg import (
 )
 from gaussjax.core.roots import rank_revealing_root, triangularise
 from gaussjax.core.shapes import BATCH_HINT, expect_shape
+
+_UNSEEN_ROUNDINGS = 256  # of float32, which make 2e-5 standard deviations
 
 
 def broadcast(
@@ -80,6 +86,23 @@ def has_full_rank(factor: Array) -> Array:
 def require_fine_mean(mean: Array, variances: Array) -> None:
     """Check that floats near ``mean`` are fine enough to tell a distribution's points apart."""
     require((variances == 0) | ((10 * eps(mean) * mean) ** 2 <= variances), Fault.COARSE_MEAN)
+
+
+def rounding_shows(centre: Any, factor: Any) -> bool:
+    """Whether float32 would visibly move the whitened points of a known distribution."""
+    if not (factor := on_host(factor)).size:
+        return False
+    with np.errstate(all="ignore"):
+        std = np.linalg.norm(np.tril(factor), axis=1) if factor.ndim == 2 else factor
+        sizes = np.abs(on_host(centre)) + std
+        if not ((std > 1e-15) & (sizes < 1e15)).all():  # Its squares are out of range.
+            return True
+        if factor.ndim == 1:
+            return bool((sizes / std).max() > _UNSEEN_ROUNDINGS)
+        # Errors of both signs, as rounding makes them.
+        errors = sizes[:, None] * np.cos(np.outer(np.arange(len(std)) ** 2, [0, 3, 7]))
+        moves, singular = scipy.linalg.lapack.dtrtrs(factor.T, errors, trans=1)
+        return bool(singular or not np.abs(moves).max() <= _UNSEEN_ROUNDINGS)
 
 
 def half_log_det(factor: Array) -> Array:

@@ -81,6 +81,9 @@ class Gaussian(Result):
         singular = {"allow_singular": True} if self.allow_singular else {}
         return {"mean": self.mean, "cov": self._compact_cov} | singular
 
+    def _rounding_shows(self) -> bool:
+        return bool(self._status.ndim) or factors.rounding_shows(vars(self)["mean"], self._factor)
+
     @property
     def _compact_cov(self) -> Array:
         return self.std**2 if self._factor.ndim == self.mean.ndim else self.cov

@@ -7,7 +7,7 @@ from gaussjax.core.arguments import Parameter, Unchecked, Weights
 from gaussjax.core.checks import check_mass
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import nonzero, safe_sqrt
-from gaussjax.core.public import public
+from gaussjax.core.public import public, public_property
 from gaussjax.core.result import Result
 from gaussjax.core.shapes import expect_shape
 from gaussjax.core.special import central_reach, log_kernel
@@ -29,12 +29,12 @@ class Prediction(Result):
     observed_var: Array
     df: Array | None = None
 
-    @property
+    @public_property
     def latent_std(self) -> Array:
         """The standard deviation of the function."""
         return safe_sqrt(self.latent_var)
 
-    @property
+    @public_property
     def observed_std(self) -> Array:
         """The standard deviation of a new observation."""
         return safe_sqrt(self.observed_var)
@@ -42,12 +42,12 @@ class Prediction(Result):
     @public
     def latent_interval(self, mass: Parameter = 0.95) -> tuple[Array, Array]:
         """The central ``(lower, upper)`` that holds the function with probability ``mass``."""
-        return self._interval(self.latent_std, mass)
+        return self._interval(safe_sqrt(self.latent_var), mass)
 
     @public
     def observed_interval(self, mass: Parameter = 0.95) -> tuple[Array, Array]:
         """The central ``(lower, upper)`` that holds a new observation with probability ``mass``."""
-        return self._interval(self.observed_std, mass)
+        return self._interval(safe_sqrt(self.observed_var), mass)
 
     @public
     def log_prob(self, y: Unchecked, *, weights: Weights = None) -> Array:

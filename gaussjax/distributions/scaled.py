@@ -7,7 +7,7 @@ from jax import Array
 
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.public import public_property
-from gaussjax.core.result import Result
+from gaussjax.core.result import Result, shown
 from gaussjax.core.shapes import BATCH_HINT, expect_shape
 from gaussjax.distributions import factors
 
@@ -32,8 +32,14 @@ class Scaled(Result):
         """A copy with some parameters changed, checked as a new one is."""
         return type(self)(**self._shown() | changes)._with(columns=self.columns)
 
+    def _rounding_shows(self) -> bool:
+        centre = vars(self).get("loc", 0.0)
+        return bool(self._status.ndim) or factors.rounding_shows(centre, self._factor)
+
     def _shown(self) -> dict[str, Any]:
         names = inspect.signature(type(self)).parameters
         if self._factor.ndim == self.df.ndim + 1:  # A diagonal scale may be too large to fill in.
-            return {n: self._factor**2 if n == "scale" else getattr(self, n) for n in names}
+            return {
+                n: shown(self._factor) ** 2 if n == "scale" else getattr(self, n) for n in names
+            }
         return {name: getattr(self, name) for name in names}

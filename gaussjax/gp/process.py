@@ -67,6 +67,9 @@ class Process(Model):
         self._check(x)
         return self._joint(x, self._mean_at(x), 0, noisy)
 
+    def _needs_float64(self) -> bool:
+        return True  # A kernel matrix is as ill conditioned as its noise is small.
+
     def _refuse_oversized(self, x: Any) -> None:
         """Raise if the device cannot hold the matrices of a factorisation or a gradient."""
         raise NotImplementedError

@@ -9,7 +9,10 @@ import optax
 from jax import Array
 from jax.typing import ArrayLike
 
+from gaussjax.core.precision import in_float64
 
+
+@in_float64
 def soft_threshold(x: ArrayLike, threshold: ArrayLike) -> Array:
     """Move ``x`` towards 0 by ``threshold``, stopping there: the proximal map of the L1 norm."""
     return jnp.subtract(x, jnp.clip(x, jnp.negative(threshold), threshold))
@@ -52,7 +55,8 @@ def proximal_gradient(
     """
 
     def init(params: Any) -> ProximalState:
-        return ProximalState(params, jnp.int32(0), jnp.int32(0))
+        # No two leaves share a buffer, so that the state and the parameters can both be donated.
+        return ProximalState(jax.tree.map(jnp.copy, params), *jnp.zeros(2, jnp.int32))
 
     def update(grads: Any, state: ProximalState, params: Any = None) -> tuple[Any, ProximalState]:
         if params is None:
@@ -66,7 +70,7 @@ def proximal_gradient(
         agreement = optax.tree.sum(optax.tree.mul(descent, move))
         run = jnp.where(agreement < 0, 0, state.run + 1)
         updates = jax.tree.map(
-            lambda d, m: d + (run / (run + friction)).astype(m.dtype) * m, descent, move
+            lambda d, m: d + (k := run.astype(m.dtype)) / (k + friction) * m, descent, move
         )
         return updates, ProximalState(iterate, run, optax.safe_increment(state.steps))
 

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from gaussjax.core.model import Model, parameters
+from gaussjax.core.precision import in_float64
 from gaussjax.core.pytree import Pytree, static
 
 
@@ -18,6 +19,7 @@ class Rebuild(Pytree):
     model: Model
     logged: tuple[str, ...] = static()  # the free parameters that are logarithms
 
+    @in_float64
     def __call__(self, free: Mapping[str, Any]) -> Any:
         """The model, with these values in place."""
         return self.placing(self.natural(free))
@@ -32,11 +34,13 @@ class Rebuild(Pytree):
         _refuse_unknown([path for path in values if path not in leaves], leaves)
         return jax.tree.unflatten(jax.tree.structure(self.model), (leaves | dict(values)).values())
 
+    @in_float64
     def log_jacobian(self, free: Mapping[str, Any]) -> Array:
         """What to add to a log density over the model's parameters to get one over ``free``."""
         return jnp.asarray(sum(jnp.sum(free[path]) for path in self.logged))
 
 
+@in_float64
 def unconstrain(model: Model, fixed: str | Iterable[str] = ()) -> tuple[dict[str, Array], Rebuild]:
     """Split a GP or a kernel into free parameters and a function that rebuilds it.
 

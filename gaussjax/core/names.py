@@ -1,0 +1,66 @@
+"""Refusing labels that contradict positions. Arguments line up by position alone."""
+
+import itertools
+from collections.abc import Iterable
+from typing import Any
+
+from gaussjax.core.arguments import ROW_KINDS, Kind
+from gaussjax.core.result import Result
+
+
+def agreed_columns(given: dict[str, Any], kinds: dict[str, Kind]) -> tuple[str, ...] | None:
+    """The column names of ``x`` and of the results beside it, which must all agree."""
+    named = [value.columns for value in given.values() if isinstance(value, Result)]
+    if hasattr(x := given.get("x"), "columns"):
+        named.append(tuple(map(str, x.columns)))
+    elif kinds.get("x") not in ROW_KINDS and len(axes := _axes(x)) == 1:
+        # A Series is one point, unless the model has one column.
+        one_point = any(len(names or ()) == len(x) > 1 for names in named)
+        if one_point and list(axes[0]) != list(range(len(x))):
+            named.append(tuple(map(str, axes[0])))
+    fitted, *others = dict.fromkeys(filter(None, named)) or [None]
+    if others:
+        raise ValueError(f"The columns are {others[0]}, but the model was fitted on {fitted}.")
+    return fitted
+
+
+def check_order(
+    given: dict[str, Any], kinds: dict[str, Kind], columns: tuple[str, ...] | None
+) -> None:
+    """Raise if two pandas axes that line up have the same labels in different orders."""
+    by_row, others = [], []
+    for name, kind in kinds.items():
+        has_rows = name in ("x", "y") or kind in (*ROW_KINDS, Kind.LABELS, Kind.WEIGHTS)
+        for k, axis in enumerate(_axes(given[name])):
+            if k == 0 and (has_rows or name in ("matrix", "noise", "offset")):
+                by_row.append((name, axis))
+            else:
+                others.append((name, axis))
+    if "b" in given:  # The rows of a kernel's two arguments have nothing to do with each other.
+        by_row = []
+    for (first, a), (second, b) in itertools.combinations(by_row, 2):
+        if len(a) == len(b) and not a.equals(b) and a.isin(b).all() and b.isin(a).all():
+            raise ValueError(
+                f"`{second}` has the index of `{first}` in another order, and rows line up by "
+                f"position. Pass {second}.loc[{first}.index], or arrays if the order is meant."
+            )
+    for (_, axis), (name, other) in itertools.combinations(others, 2):
+        refuse_reordered(name, other, axis)
+    for name, axis in others:
+        positions = map(int, axis) if axis.dtype == bool else axis
+        refuse_reordered(name, positions, range(len(axis)) if name == "priors" else columns or ())
+
+
+def refuse_reordered(name: str, labels: Iterable[Any], expected: Iterable[Any]) -> None:
+    """Raise if ``labels`` are the ``expected`` ones in another order."""
+    labels, expected = list(map(str, labels)), list(map(str, expected))
+    if labels != expected and sorted(labels) == sorted(expected):
+        raise ValueError(
+            f"`{name}` has the labels {labels} in its index or columns, but its entries are taken "
+            f"by position, as {expected}. Put it in that order."
+        )
+
+
+def _axes(value: Any) -> list[Any]:
+    """The index and any columns of a pandas object."""
+    return getattr(value, "axes", [])
