@@ -119,6 +119,18 @@ def test_float32_data_give_float32_answers(call):
     assert_close(answer, call(call.inputs()), call.rtol32)
 
 
+@pytest.mark.slow
+@every_call
+def test_derivatives_of_a_batch_with_x64_off_match_those_with_it_on(call):
+    lanes = [jax.tree.map(np.float32, call.inputs(seed)) for seed in (0, 1)]
+    expected = [compiled_gradient(call.name)(jax.tree.map(np.float64, lane)) for lane in lanes]
+    with jax.enable_x64(False), jax.checking_leaks():
+        batched = jax.jit(jax.vmap(functools.partial(scalar, call)))
+        gradient = jax.jit(jax.grad(lambda inputs: batched(inputs).sum()))(stack(*lanes))
+    size = np.abs(ravel_pytree(expected)[0]).max()  # Each entry is a float32 sum of such terms.
+    assert_close(gradient, stack(*expected), call.rtol32, atol=call.rtol32 * size / 10)
+
+
 @every_call
 @pytest.mark.parametrize("unit", [1e-7, 1e7])
 def test_units_do_not_matter(call, unit):

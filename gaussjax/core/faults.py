@@ -16,6 +16,8 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from gaussjax.core.float64 import on_host
+
 T = TypeVar("T")
 
 USE_FLOAT64 = (
@@ -265,7 +267,7 @@ def explain(status: Any) -> str:
         >>> gj.explain(0)
         'No fault.'
     """
-    status = np.asarray(status).astype(int)
+    status = on_host(status).astype(int)
     if status.ndim:
         failed = np.argwhere(status)
         lines = [f"{lane.tolist()}: {explain(status[tuple(lane)])}" for lane in failed]

@@ -10,6 +10,7 @@ from jax import Array
 from gaussjax.core.arrays import as_array
 from gaussjax.core.devices import row_at
 from gaussjax.core.faults import NUMBER_LABELS, Fault, require
+from gaussjax.core.float64 import on_host
 
 _FEW_GROUPS = 100
 
@@ -26,7 +27,7 @@ def count_labels(name: str, labels: Any, weights: Any, option: str) -> int:
     if isinstance(weights, jax.core.Tracer) or np.shape(weights) != labels.shape[:1]:
         weights = True
     if all(getattr(array, "is_fully_replicated", True) for array in (labels, weights)):
-        count = int(_largest(np, np.asarray(labels), np.asarray(weights))) + 1
+        count = int(_largest(np, on_host(labels), on_host(weights))) + 1
     else:  # Sharded labels stay where they are.
         with jax.ensure_compile_time_eval():
             count = int(jax.jit(_largest, static_argnums=0)(jnp, labels, weights)) + 1

@@ -7,6 +7,8 @@ from typing import Any
 from gaussjax.core.arguments import ROW_KINDS, Kind
 from gaussjax.core.result import Result
 
+_BY_ROW = ("x", "y", "noise", "offset")  # whatever their kind
+
 
 def agreed_columns(given: dict[str, Any], kinds: dict[str, Kind]) -> tuple[str, ...] | None:
     """The column names of ``x`` and of the results beside it, which must all agree."""
@@ -28,14 +30,13 @@ def check_order(
     given: dict[str, Any], kinds: dict[str, Kind], columns: tuple[str, ...] | None
 ) -> None:
     """Raise if two pandas axes that line up have the same labels in different orders."""
-    by_row, others = [], []
+    by_row: list[tuple[str, Any]] = []
+    others: list[tuple[str, Any]] = []
     for name, kind in kinds.items():
-        has_rows = name in ("x", "y") or kind in (*ROW_KINDS, Kind.LABELS, Kind.WEIGHTS)
-        for k, axis in enumerate(_axes(given[name])):
-            if k == 0 and (has_rows or name in ("matrix", "noise", "offset")):
-                by_row.append((name, axis))
-            else:
-                others.append((name, axis))
+        axes = [(name, axis) for axis in _axes(given[name])]
+        has_rows = kind in (*ROW_KINDS, Kind.LABELS, Kind.WEIGHTS) or name in _BY_ROW
+        first = int(has_rows or (name == "matrix" and len(axes) == 2))
+        by_row, others = by_row + axes[:first], others + axes[first:]
     if "b" in given:  # The rows of a kernel's two arguments have nothing to do with each other.
         by_row = []
     for (first, a), (second, b) in itertools.combinations(by_row, 2):
@@ -52,9 +53,11 @@ def check_order(
 
 
 def refuse_reordered(name: str, labels: Iterable[Any], expected: Iterable[Any]) -> None:
-    """Raise if ``labels`` are the ``expected`` ones in another order."""
+    """Raise if ``labels`` have the ``expected`` ones in another order."""
     labels, expected = list(map(str, labels)), list(map(str, expected))
-    if labels != expected and sorted(labels) == sorted(expected):
+    known = set(expected)
+    shared = [label for label in labels if label in known]  # without an intercept's, say
+    if shared != expected and sorted(shared) == sorted(expected):
         raise ValueError(
             f"`{name}` has the labels {labels} in its index or columns, but its entries are taken "
             f"by position, as {expected}. Put it in that order."

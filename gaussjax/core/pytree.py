@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self, dataclass_transform
 import jax
 import numpy as np
 
-from gaussjax.core.float64 import is_float64, on_device
+from gaussjax.core.float64 import is_float64, on_device, on_host
 
 
 def static(default: Any = dataclasses.MISSING, *, kw_only: bool = False) -> Any:
@@ -99,7 +99,7 @@ class _Float64:
         self.array = array
 
     def __reduce__(self) -> Any:
-        return on_device, (np.asarray(self.array),)
+        return on_device, (on_host(self.array),)
 
 
 def _pickled(leaf: Any) -> Any:
@@ -115,6 +115,6 @@ def _format(value: Any) -> str:
     if value.size > 16:
         return f"{value.dtype}{list(value.shape)}"
     text = np.array2string(
-        np.asarray(value), separator=", ", formatter={"float_kind": "{:.6g}".format}
+        on_host(value), separator=", ", formatter={"float_kind": "{:.6g}".format}
     )
     return " ".join(text.split())

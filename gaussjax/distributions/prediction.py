@@ -9,6 +9,7 @@ from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import nonzero, safe_sqrt
 from gaussjax.core.public import public, public_property
 from gaussjax.core.result import Result
+from gaussjax.core.rounding import given_eps
 from gaussjax.core.shapes import expect_shape
 from gaussjax.core.special import central_reach, log_kernel
 
@@ -17,7 +18,8 @@ class Prediction(Result):
     """What a model expects at each of some points, taken one at a time.
 
     Every spread has a prefix: ``latent_`` is about the function itself, and ``observed_`` is about
-    a new observation of weight 1, so it includes the noise.
+    a new observation, so it includes the noise. That observation has weight 1, or in a GP's
+    ``loo()`` the weight of the row that was left out.
 
     Attributes:
         df: For least squares, where the noise is an estimate: the degrees of freedom of the
@@ -28,6 +30,7 @@ class Prediction(Result):
     latent_var: Array
     observed_var: Array
     df: Array | None = None
+    _weights: Array | None = None  # those that ``observed_var`` is for, if not 1
 
     @public_property
     def latent_std(self) -> Array:
@@ -51,17 +54,24 @@ class Prediction(Result):
 
     @public
     def log_prob(self, y: Unchecked, *, weights: Weights = None) -> Array:
-        """The log density of an observation at each point, and 0 where its weight is 0."""
+        """The log density of an observation at each point, and 0 where its weight is 0.
+
+        ``weights`` replace those that ``observed_var`` is for.
+        """
         n, var, kept = len(self.mean), self.observed_var, True
+        own = jnp.ones_like(var) if self._weights is None else self._weights
+        weights = self._weights if weights is None else weights
         expect_shape("y", y, (n,), (n, 1), because="It needs one value for each point.")
         if weights is not None:
             expect_shape("weights", weights, (n,))
             kept = weights > 0
             latent, observed = (jnp.where(kept, v, 1) for v in (self.latent_var, var))
-            var = latent + (observed - latent) / nonzero(weights)
+            var = latent + (observed - latent) * nonzero(own) / nonzero(weights)
         gaps = jnp.where(kept, y.ravel() - self.mean, 0)
         require(jnp.isfinite(gaps), Fault.NOT_FINITE, "y")
         require(var > 0, Fault.SINGULAR)
+        # Rounded values are scored as they are, unless that rounding is all that the score shows.
+        require(kept * (given_eps("y") * self.mean) ** 2 <= var, Fault.COARSE_MEAN)
         return kept * (log_kernel(gaps**2 / var, 1, self.df) - jnp.log(var) / 2)
 
     def _interval(self, std: Array, mass: Array) -> tuple[Array, Array]:

@@ -1,13 +1,12 @@
 """Choosing inducing points among the rows."""
 
-import math
-
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.floats import eps, nonzero
+from gaussjax.core.floats import nonzero
 from gaussjax.core.linalg import times
+from gaussjax.gp.evidence import rounding_level
 from gaussjax.gp.starts import scattered_rows
 from gaussjax.kernels import Kernel
 
@@ -23,7 +22,7 @@ def choose_inducing(kernel: Kernel, x: Array, weights: Array, count: int) -> Arr
     kernel, points, kept = jax.lax.stop_gradient((kernel, x[candidates], weights[candidates] > 0))
     prior = kernel._diagonal(points)
     # With a little noise, points go on spreading out after the variance has fallen to rounding.
-    noise = math.sqrt(eps(x)) * nonzero(prior.max())
+    noise = 8 * rounding_level(jnp.asarray(count, x.dtype)) * nonzero(prior.max())
 
     def add(state: tuple[Array, Array], k: Array) -> tuple[tuple[Array, Array], Array]:
         rows, left = state

@@ -11,10 +11,12 @@ from jax import Array
 from gaussjax.core.arguments import Rows, Targets, Weights
 from gaussjax.core.blocks import map_in_blocks
 from gaussjax.core.faults import Fault, require
+from gaussjax.core.floats import eps, nonzero
 from gaussjax.core.linalg import times
 from gaussjax.core.public import public, public_property
 from gaussjax.core.pytree import static
 from gaussjax.core.result import Fitted
+from gaussjax.core.rounding import given_eps
 from gaussjax.core.shapes import expect_columns
 from gaussjax.distributions.gaussian import Gaussian
 from gaussjax.distributions.prediction import Prediction
@@ -43,7 +45,7 @@ class Posterior(Fitted):
     @public
     def predict(self, x: Rows) -> Prediction:
         """The mean and variance at each row of ``x``, in memory linear in their number."""
-        expect_columns(x, self._x.shape[1])
+        self._check_queries(x)
 
         def moments(x: Array) -> tuple[Array, Array]:
             mean, explained, doubted = self._project(x)
@@ -66,11 +68,13 @@ class Posterior(Fitted):
     def loo(self) -> Prediction:
         """The prediction for each training row from all the others, in closed form.
 
-        A row of weight 0 was not kept, so its variances are infinite.
+        Each ``observed_var`` has the noise of that row's own weight. A row of weight 0 was not
+        kept, so its variances are infinite.
         """
         (mean, var), kept = self._loo(), self._weights > 0
         var = jnp.where(kept, jnp.maximum(var, 0), jnp.inf)
-        return Prediction(jnp.where(kept, mean, 0), var, var + self._gp.noise)
+        observed = var + self._gp.noise / nonzero(self._weights)
+        return Prediction(jnp.where(kept, mean, 0), var, observed, _weights=self._weights)
 
     @public
     def add(self, x: Rows, y: Targets, *, weights: Weights = None) -> Self:
@@ -99,8 +103,13 @@ class Posterior(Fitted):
         data (Wilson et al., 2020). Over draws, its mean and covariance are exactly the posterior's.
         """
         first, second = jax.random.split(key)
-        path = SamplePath(self, jax.random.key_data(first), features)
+        path = SamplePath(self, jax.random.bits(first, (2,), "uint32"), features)
         return path._with(_posterior=self._with(_alpha=self._drawn_alpha(second, path._prior_draw)))
+
+    def _check_queries(self, x: Array) -> None:
+        expect_columns(x, self._x.shape[1])
+        if given_eps("x") > eps(x):  # JAX may have narrowed them, as it does timestamps.
+            self._gp.kernel._check(x)
 
     def _project(self, x: Array) -> tuple[Array, Array, Array]:
         """The mean at ``x``, and roots of what the prior covariance loses and then regains."""
@@ -137,21 +146,21 @@ class SamplePath(Fitted):
     """One function from a posterior. Call it on rows."""
 
     _posterior: Posterior
-    _key: Array
+    _key: Array  # the data of a Threefry key, whatever kind the user's was
     features: int = static()
 
     @public
     def __call__(self, x: Rows) -> Array:
         """The function's value at each row."""
         posterior = self._posterior
-        expect_columns(x, posterior._x.shape[1])
+        posterior._check_queries(x)
         correction = map_in_blocks(lambda x: posterior._project(x)[0], x, len(posterior._alpha))
         values = self._prior_draw(x) + correction
         require(jnp.isfinite(values), Fault.FUNCTION_NOT_FINITE)
         return values
 
     def _prior_draw(self, x: Array) -> Array:
-        rows, key = self._posterior._x, jax.random.wrap_key_data(self._key)
+        rows, key = self._posterior._x, jax.random.wrap_key_data(self._key, impl="threefry2x32")
         origin = jax.lax.stop_gradient(rows[0]) if len(rows) else rows.sum(0) + 1
         features = self._posterior._gp.kernel._features(key, origin, self.features)
         sums = map_in_blocks(lambda x: features(x).sum(1), x, self.features)

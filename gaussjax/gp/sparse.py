@@ -9,7 +9,9 @@ from jax import Array
 
 from gaussjax.core.arrays import as_array
 from gaussjax.core.blocks import block_size, map_in_blocks, sum_in_blocks
-from gaussjax.core.floats import LOG_2PI, nonzero, safe_sqrt
+from gaussjax.core.control import when
+from gaussjax.core.derivatives import detached, moving_as
+from gaussjax.core.floats import LOG_2PI, eps, nonzero, safe_sqrt
 from gaussjax.core.lapack import cholesky, solve_lower
 from gaussjax.core.linalg import invert_lower, jittered_cholesky, times, whiten_queries
 from gaussjax.core.memory import refuse_oversized
@@ -21,6 +23,8 @@ from gaussjax.gp.evidence import rounding_level
 from gaussjax.gp.posterior import Posterior
 from gaussjax.gp.process import Process
 from gaussjax.kernels import Kernel
+
+_UNSEEN_NATS = 1e-7
 
 
 class Sums(NamedTuple):
@@ -84,10 +88,13 @@ class SparseGP(Process):
         def block(rows: tuple[Array, Array], weights: Array) -> tuple[Array, Array, Array, Array]:
             (x, y), root = rows, safe_sqrt(weights)
             features = (root[:, None] * self.kernel._matrix(x.T, points)) @ whitener
-            residual, prior = root * (y - self._mean_at(x)), weights @ self.kernel._diagonal(x)
+            residual, prior = root * (y - self._mean_at(x)), weights * self.kernel._diagonal(x)
             products = gram(features)
             cross = times(residual, features)
-            return products, cross, residual @ residual, prior - jnp.trace(products)
+            # By row, so that no large sums cancel. The trace has the cheaper derivative.
+            unexplained = (prior - (features**2).sum(1)).sum()
+            unexplained = moving_as(unexplained, prior.sum() - jnp.trace(products))
+            return products, cross, residual @ residual, unexplained
 
         counts = (weights > 0).sum().astype(x.dtype), jnp.log(nonzero(weights)).sum()
         # A derivative keeps several blocks of scratch, and a GPU's are large.
@@ -95,17 +102,36 @@ class SparseGP(Process):
         return Sums(*sum_in_blocks(block, (x, y), weights, width), *counts)
 
     def _posterior(self, factor: Array, sums: Sums, rows: dict[str, Any]) -> "SparsePosterior":
+        """With A the whitened kernels, the whitened inducing values have precision I + AᵀA / σ²."""
         inner = cholesky(jnp.eye(len(factor), dtype=factor.dtype) + sums.gram / self.noise)
         whitened = solve_lower(inner, sums.cross / self.noise)
-        misfit = (sums.energy + sums.unexplained) / self.noise - whitened @ whitened
+        mean = solve_lower(inner, whitened, transpose=True)
+        alpha = solve_lower(factor, mean, transpose=True)
+
+        # rᵀ inv(Q + σ² I) r, as a difference of sums or, if that cancels, as a sum of squares.
+        misfit = sums.energy / self.noise - whitened @ whitened
+        cancels = eps(misfit) * sums.energy / self.noise > _UNSEEN_NATS
+        squares = detached(lambda: self._rss(alpha, *rows.values()) / self.noise + mean @ mean)
+        misfit = moving_as(when(cancels, squares, jax.lax.stop_gradient(misfit)), misfit)
+
+        trace = sums.unexplained / self.noise
         volume = sums.rows * (LOG_2PI + jnp.log(self.noise)) - sums.log_weights
+        value = -(misfit + trace + volume) / 2 - half_log_det(inner)
         level = rounding_level(jnp.full_like(sums.rows, len(factor)))
         resolved = self.noise * sums.rows >= level * (jnp.trace(sums.gram) + sums.unexplained)
-        value = (-(misfit + volume) / 2 - half_log_det(inner)) * jnp.where(resolved, 1, jnp.nan)
-        alpha = solve_lower(factor, solve_lower(inner, whitened, transpose=True), transpose=True)
+        value *= jnp.where(resolved, 1, jnp.nan)
         return SparsePosterior(
             value, self, **rows, _alpha=alpha, _factor=factor, _inner=inner, _sums=sums
         )
+
+    def _rss(self, alpha: Array, x: Array, y: Array, weights: Array) -> Array:
+        """The weighted squares of the residuals from the posterior mean."""
+
+        def block(rows: tuple[Array, Array], weights: Array) -> Array:
+            fitted = times(self.kernel._matrix(rows[0].T, self._points.T), alpha)
+            return weights @ (rows[1] - self._mean_at(rows[0]) - fitted) ** 2
+
+        return sum_in_blocks(block, (x, y), weights, len(alpha))
 
 
 class SparsePosterior(Posterior):

@@ -10,6 +10,7 @@ from jax import Array
 
 from gaussjax.core.derivatives import Push, hoisted, motion, with_rule
 from gaussjax.core.floats import eps
+from gaussjax.core.lapack import decompose
 
 
 def at_minimum(loss: Callable[[Array], Array], params: Array) -> Array:
@@ -50,4 +51,15 @@ def _pseudoinverse(hessian: Array) -> Array:
     live = diagonal > eps(hessian) ** 2 * diagonal.max(initial=0)
     scale = jnp.where(live, jax.lax.rsqrt(diagonal), 0)
     scale = jnp.outer(scale, scale)
-    return scale * jnp.linalg.pinv(scale * hessian, rtol=eps(hessian) ** (2 / 3), hermitian=True)
+    return scale * _symmetric_pseudoinverse(scale * hessian)
+
+
+def _symmetric_pseudoinverse(matrix: Array) -> Array:
+    def rule(push: Push, inverse: Array, matrix: Array) -> Array:
+        change = push(lambda matrix: matrix)
+        turning = inverse @ inverse @ (change - change @ matrix @ inverse)  # of the null space
+        return turning + turning.T - inverse @ change @ inverse
+
+    values, vectors = decompose(jnp.linalg.eigh, matrix)
+    live = jnp.abs(values) > eps(matrix) ** (2 / 3) * jnp.abs(values).max(initial=0)
+    return with_rule(rule, vectors * jnp.where(live, 1 / values, 0) @ vectors.T, matrix)

@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 import gaussjax as gj
+from gaussjax.core.float64 import on_host
 
 # The core refuses NaN itself, in a pass that it makes anyway.
 AS_FLOATS: dict[str, Any] = {"dtype": np.float64, "ensure_all_finite": False}
@@ -37,7 +38,7 @@ def pad(rows: np.ndarray, fill: Any = None) -> np.ndarray:
 def in_float64(function: Callable[..., Any], *args: Any) -> Any:
     """Call with x64 on. The result has NumPy arrays, which JAX's settings cannot narrow later."""
     with jax.enable_x64(True):
-        return jax.tree.map(np.array, function(*args))
+        return jax.tree.map(np.array, jax.block_until_ready(function(*args)))
 
 
 class Estimator(BaseEstimator):
@@ -53,8 +54,11 @@ class Estimator(BaseEstimator):
 
     def _train(self, x: np.ndarray, y: np.ndarray | None, sample_weight: Any = None) -> Any:
         weights = pad(_weights(sample_weight, len(x)), 0)
-        self.model_ = model = in_float64(self._fit, pad(x), y if y is None else pad(y), weights)
-        if model._status.any():  # Several targets are a batch, which cannot raise by itself.
+        with jax.enable_x64(True):
+            self.model_ = model = self._fit(pad(x), y if y is None else pad(y), weights)
+        if on_host(
+            model._status
+        ).any():  # Several targets are a batch, which cannot raise by itself.
             raise ValueError(gj.explain(model.status))
         if hasattr(model, "steps"):
             self.n_iter_ = max(int(np.max(model.steps)), 1)

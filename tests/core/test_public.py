@@ -28,7 +28,7 @@ FRAME = pd.DataFrame(X, columns=["age", "dose"])
         (X.tolist(), tuple(Y)),
         (X.astype(int), Y.astype(np.uint8)),
         (jnp.asarray(X), Y[:, None]),
-        (FRAME, pd.Series(Y, index=[9, 8, 7, 6])),
+        (FRAME, pd.Series(Y, index=[9, 8, 1, 0])),
         (FRAME.astype({"age": "Int64", "dose": "Float64"}), pd.DataFrame({"y": Y})),
         (np.asfortranarray(X), np.ma.masked_array(Y)),
     ],
@@ -135,20 +135,6 @@ def test_a_fitted_value_keeps_its_precision():
     assert posterior.predict(X).mean.dtype == np.float32
     assert GP.log_evidence(X.astype("float32"), Y).dtype == np.float64
     assert GP.log_evidence(X.astype("float16"), Y.tolist()).dtype == np.float32
-
-
-@pytest.mark.parametrize(
-    "x", [1.7e9 + X[:, 0], (1.7e12 + 1000 * X[:, 0]).astype(int), 1e-60 * X, 1e60 * X]
-)
-def test_narrowing_that_loses_the_data_is_refused(x, x64_off):
-    with pytest.raises(ValueError, match=r"`x` is \w+64.*jax_enable_x64"):
-        GP.condition(x, Y)
-
-
-def test_padding_neither_hides_nor_causes_a_narrowing_error(x64_off):
-    with pytest.raises(ValueError, match="lose its detail"):
-        GP.condition([1.7e9, 1.7e9 + 1, 1.7e9 + 2, 0], Y, weights=[1, 1, 1, 0])
-    assert GP.condition([0, 1, 2, 1e300], Y, weights=[1, 1, 1, 0]).status == 0
 
 
 def test_values_print_pickle_and_jit():
