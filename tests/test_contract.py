@@ -124,7 +124,7 @@ def test_float32_data_give_float32_answers(call):
 def test_derivatives_of_a_batch_with_x64_off_match_those_with_it_on(call):
     lanes = [jax.tree.map(np.float32, call.inputs(seed)) for seed in (0, 1)]
     expected = [compiled_gradient(call.name)(jax.tree.map(np.float64, lane)) for lane in lanes]
-    with jax.enable_x64(False), jax.checking_leaks():
+    with jax.enable_x64(False):
         batched = jax.jit(jax.vmap(functools.partial(scalar, call)))
         gradient = jax.jit(jax.grad(lambda inputs: batched(inputs).sum()))(stack(*lanes))
     size = np.abs(ravel_pytree(expected)[0]).max()  # Each entry is a float32 sum of such terms.

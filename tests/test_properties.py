@@ -148,10 +148,6 @@ def likelihood(fit, **options):
     return Method(answer)
 
 
-BY_EVIDENCE = {
-    id(OTHERS["gp"]): likelihood(gj.fit_gp),
-    id(OTHERS["bayesian"]): likelihood(gj.bayesian_regression, standardize=True),
-}
 every_method = pytest.mark.parametrize(
     "method",
     [
@@ -161,7 +157,7 @@ every_method = pytest.mark.parametrize(
 )
 
 
-FLAWS = ["none", "none", "constant", "copy", "flat y", "repeated rows"]
+FLAWS = ["none", "none", "constant", "copy", "flat y", "repeated rows", "levels"]
 
 
 @st.composite
@@ -171,8 +167,7 @@ def rows(draw, least=0, most_digits=0):
     x = rng.normal(size=(N, D))
     kept = draw(st.sampled_from([k for k in (0, 1, 2, 5, 16, 20) if k >= least]))
     y = x @ rng.normal(size=D) + rng.normal(size=N)
-    # Whole numbers make rows repeat without noise, and a GP's evidence then depends on the dtype.
-    flaw = draw(st.sampled_from(FLAWS + ["levels"] * (not most_digits)))
+    flaw = draw(st.sampled_from(FLAWS))
     if flaw == "levels":
         x, y = np.round(x), np.round(y / 2)
     x[:, 2] = {"constant": 0.75, "copy": x[:, 0]}.get(flaw, x[:, 2])
@@ -223,7 +218,7 @@ def test_the_order_of_rows_and_what_padding_holds_do_not_matter(method, r, order
     order, x_new = np.array(order), r.x[np.arange(8) % max(np.count_nonzero(r.weights), 1)]
     x, y = np.where(r.weights[:, None] > 0, r.x, junk), np.where(r.weights > 0, r.y, junk)
     if method is OTHERS["gp"] and 1 < r.weights.sum() < 6 and r.y.std():  # on that ridge
-        method = dataclasses.replace(BY_EVIDENCE[id(method)], rtol=1e-3)
+        method = dataclasses.replace(likelihood(gj.fit_gp), rtol=1e-3)
     shuffled = Rows(x[order], y[order], r.weights[order], order)
     assert_same(method, outcome(method, shuffled, x_new), outcome(method, r, x_new))
 
@@ -244,16 +239,16 @@ def test_a_repeated_row_is_a_weight_of_two(method, r):
 @seeded
 @given(rows(least=16, most_digits=8), st.sampled_from([0, 100]), st.sampled_from([1, 1e-12, 1e12]))
 def test_float32_is_right_or_refuses_at_any_condition_number(method, r, origin, unit):
-    # The evidence of a constant is as high as rounding lets it be.
-    method = BY_EVIDENCE.get(id(method), method) if r.y.std() else method
     single = Rows(*jax.tree.map(np.float32, ((r.x + origin) * unit, r.y, r.weights)))
-    answer = outcome(method, single)
-    # Where rounding has made up a column's last digits, the unrounded data are as good a truth,
-    # and so are those in which it is a copy, if rounding is all that tells it from one.
-    truths = [outcome(method, Rows(single.x.astype(float), r.y, r.weights)), outcome(method, r)]
+    rounded = Rows(*jax.tree.map(np.float64, (single.x, single.y, single.weights)))
+    answer, truths = outcome(method, single), [outcome(method, rounded)]
+    # If rounding is all that tells a column from a copy, it may count as one.
     gaps, column = (values[r.weights > 0] for values in (r.x[:, 1] - r.x[:, 0], r.x[:, 0]))
-    if gaps.std() < np.finfo(np.float32).eps * (8 * column.std() + 2 * origin + 3):
-        truths.append(outcome(method, Rows(r.x[:, [0, 0, 2]], r.y, r.weights)))
-    if answer is not None and any(truth is not None for truth in truths):
+    blurred = gaps.std() < 8 * np.finfo(np.float32).eps * np.abs(column + origin).max()
+    if blurred:
+        truths.append(outcome(method, Rows(rounded.x[:, [0, 0, 2]], rounded.y, r.weights)))
+    if answer is None:
+        assert blurred or truths[0] is None
+    else:
         misses = [np.abs(answer - t).max() / (1 + np.abs(t).max()) for t in truths if t is not None]
-        assert min(misses) < 0.02
+        assert min(misses) < 1e-4

@@ -19,7 +19,7 @@ from gaussjax.core.model import Model, check_parameters
 from gaussjax.core.names import agreed_columns, check_order
 from gaussjax.core.precision import Precision, choose_precision, stated_precision
 from gaussjax.core.pytree import Pytree
-from gaussjax.core.result import Fitted, Result, mark, results_in, shown
+from gaussjax.core.result import Fitted, Result, is_result, mark, results_in, shown
 from gaussjax.core.rounding import given_as
 from gaussjax.core.settings import is_traced, is_transforming, pinned, x64_is_on
 
@@ -205,6 +205,7 @@ class _Call:
     def _checked(self, setting: _Setting, operands: dict[str, Any]) -> tuple[Any, Array]:
         dtype = setting.precision.working
         given = {n: operands[n].dtype for n in operands if self.kinds.get(n) in DATA_KINDS}
+        given |= {name: v._held_in for name, v in operands.items() if is_result(v)}
         with faults.recording() as statuses, given_as(given):
             values = arrays.cast(_values(operands), dtype)
             for value in values.values():
@@ -242,7 +243,7 @@ def _marked(setting: _Setting, result: Any, status: Array) -> Any:
         part = mark(part, status, precision.value if lasting else precision.answer, setting.columns)
         return part if isinstance(part, Result) else arrays.cast(part, precision.answer)
 
-    return jax.tree.map(finished, result, is_leaf=lambda node: isinstance(node, Result))
+    return jax.tree.map(finished, result, is_leaf=is_result)
 
 
 def _hashable(option: Any) -> Any:

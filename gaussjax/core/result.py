@@ -5,9 +5,10 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from gaussjax.core.float64 import FLOAT32, is_float64, rounded, usable
+from gaussjax.core.float64 import FLOAT32, FLOAT64, is_float64, rounded, usable
 from gaussjax.core.pytree import Pytree, static
 from gaussjax.core.settings import is_traced, x64_is_on
 
@@ -58,8 +59,12 @@ class Result(Pytree):
     def _is_single(self) -> bool:
         return hasattr(self._status, "dtype") and self._status.dtype == FLOAT32
 
+    @property
+    def _held_in(self) -> np.dtype:
+        return FLOAT64 if any(map(is_float64, jax.tree.leaves(self))) else FLOAT32
+
     def _needs_float64(self) -> bool:
-        if not any(map(is_float64, jax.tree.leaves(self))):
+        if self._held_in == FLOAT32:
             return False
         if is_traced(self):  # They are there for a reason, unless float64 is simply the default.
             return self._is_single or not x64_is_on()
@@ -100,11 +105,7 @@ def shown(tree: Any, single: bool = False, keep_digits: bool = False) -> Any:
     def visit(node: Any) -> Any:
         if not is_result(node):
             return rounded(node) if single else usable(node)
-        if (
-            keep_digits
-            or isinstance(node, Fitted)
-            or not any(map(is_float64, jax.tree.leaves(node)))
-        ):
+        if keep_digits or isinstance(node, Fitted) or node._held_in == FLOAT32:
             return node
         if is_traced(node) or node._status.ndim:
             return jax.tree.map(rounded, node) if single else node

@@ -1,17 +1,23 @@
 """Predictions at many points, each with its own variance."""
 
+import math
+
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from gaussjax.core.arguments import Parameter, Unchecked, Weights
 from gaussjax.core.checks import check_mass
 from gaussjax.core.faults import Fault, require
+from gaussjax.core.float64 import on_host
 from gaussjax.core.floats import nonzero, safe_sqrt
 from gaussjax.core.public import public, public_property
 from gaussjax.core.result import Result
 from gaussjax.core.rounding import given_eps
 from gaussjax.core.shapes import expect_shape
 from gaussjax.core.special import central_reach, log_kernel
+
+_SHARP = 2**13  # standard deviations from 0, at which float32 moves a mean by 5e-4 of one
 
 
 class Prediction(Result):
@@ -70,9 +76,13 @@ class Prediction(Result):
         gaps = jnp.where(kept, y.ravel() - self.mean, 0)
         require(jnp.isfinite(gaps), Fault.NOT_FINITE, "y")
         require(var > 0, Fault.SINGULAR)
-        # Rounded values are scored as they are, unless that rounding is all that the score shows.
-        require(kept * (given_eps("y") * self.mean) ** 2 <= var, Fault.COARSE_MEAN)
+        if given_eps("self") > math.ulp(1):  # The mean was rounded to float32.
+            require(kept * (10 * given_eps("self") * self.mean) ** 2 <= var, Fault.COARSE_MEAN)
         return kept * (log_kernel(gaps**2 / var, 1, self.df) - jnp.log(var) / 2)
+
+    def _rounding_shows(self) -> bool:
+        mean, var = (on_host(vars(self)[name]) for name in ("mean", "observed_var"))
+        return super()._rounding_shows() or bool((np.abs(mean) > _SHARP * np.sqrt(var)).any())
 
     def _interval(self, std: Array, mass: Array) -> tuple[Array, Array]:
         check_mass(mass)

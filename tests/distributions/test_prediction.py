@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 from oracles import assert_close
@@ -24,3 +25,12 @@ def test_misuse_is_named(prediction):
         prediction.observed_interval(95)
     with pytest.raises(ValueError, match="one value for each point"):
         prediction.log_prob([1.0])
+
+
+def test_a_sharp_prediction_from_float32_rows_is_scored_rightly_or_refused(rng):
+    x = rng.normal(size=30).astype("float32")
+    y = (1e6 + x + 0.1 * rng.normal(size=30)).astype("float32")
+    fit, expected = gj.ols(x, y), gj.ols(x.astype(float), y).predictive(x).log_prob(y)
+    assert_close(fit.predictive(x).log_prob(y), expected, 1e-6)
+    with pytest.raises(ValueError, match=r"near the mean.*float32"):
+        jax.jit(fit.predictive)(x).log_prob(y)

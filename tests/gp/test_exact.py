@@ -76,10 +76,9 @@ def test_conflicting_duplicates_without_noise_are_refused(dtype, rng):
             assert ("float32" in str(error.value)) == (dtype == "float32")
 
 
-def test_noise_that_float32_cannot_resolve_is_refused(rng):
-    x = np.sort(rng.uniform(0, 6, 1000)).astype("float32")
-    with pytest.raises(ValueError, match=r"Increase the noise.*float64"):
-        gj.GP(RBF(), 1e-5).log_evidence(x, np.sin(x))
+def test_noise_that_float32_arithmetic_cannot_resolve(rng):
+    x, gp = np.sort(rng.uniform(0, 6, 1000)).astype("float32"), gj.GP(RBF(), 1e-5)
+    assert_close(gp.log_evidence(x, np.sin(x)), gp_evidence(gp, x, np.sin(x)), 2e-7)
 
 
 def test_zero_noise_interpolates_with_finite_gradients():
@@ -107,13 +106,13 @@ def test_float32_posterior_draws_at_repeated_and_training_points(rng):
 
 def test_float32_variance_at_training_points_is_not_negative(rng):
     x = (np.arange(40) + rng.uniform(-0.2, 0.2, 40)).astype("float32")
-    check_posterior(gj.GP(Matern52(1.5, 4.0), 1e-8), x, np.sin(x), x, 5e-5, 5e-6)
+    check_posterior(gj.GP(Matern52(1.5, 4.0), 1e-8), x, np.sin(x), x, 2e-7, 1e-14)
 
 
 def test_float32_keeps_its_digits_in_products(rng):
     x, x_new = rng.uniform(-1, 1, (2, 256, 4)).astype("float32")
     y = (np.sin(x.sum(1)) + 0.1 * rng.normal(size=256)).astype("float32")
-    check_posterior(gj.GP(RBF(1.5), 0.01), x, y, x_new, 5e-4, 2e-5)
+    check_posterior(gj.GP(RBF(1.5), 0.01), x, y, x_new, 2e-7, 1e-8)
 
 
 @pytest.mark.parametrize("x_new", [np.eye(3, 1), np.ones(3), np.ones((2, 4))])

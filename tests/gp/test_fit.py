@@ -137,7 +137,7 @@ def test_noiseless_targets_with_a_constant_column_and_repeats(dtype, target, rng
     x = np.column_stack([rng.uniform(0, 6, 30).repeat(2), np.full(60, 1e6)]).astype(dtype)
     fit = gj.fit_gp(x, target(x))
     prediction = fit.predict(x)
-    assert_close(prediction.mean, target(x), 50 * np.finfo(dtype).eps ** 0.5, atol=1e-12)
+    assert_close(prediction.mean, target(x), np.finfo(dtype).eps, atol=2e-6 * target(x).std())
     assert np.isfinite(prediction.log_prob(target(x))).all()
 
 
@@ -197,3 +197,14 @@ def test_lengthscales_stop_where_whole_numbers_no_longer_tell_them_apart(dtype):
         fit = gj.fit_gp(x, y)
         assert fit.gp.kernel.lengthscale.min() > 1e-3
         assert np.isfinite(fit.predict(x + 100).mean).all()
+
+
+@pytest.mark.parametrize("num_inducing", [None, 30])
+@pytest.mark.parametrize(("slope", "std"), [(300, 0.2), (30, 0.01), (3000, 0.5)])
+def test_small_noise_on_a_steep_trend(slope, std, num_inducing, way, rng):
+    x, errors = way.exact(np.sort(rng.uniform(0, 12, 200))), std * rng.normal(size=200)
+    y = way.exact(slope * x + 5 * std * np.sin(x) + errors)
+    fit = gj.fit_gp(way(x), way(y), num_inducing=num_inducing)
+    assert_close(fit.gp.noise, errors.var(), 0.1)
+    exact = gp_evidence(jax.tree.map(np.float64, fit.gp), x, y - float(fit.gp.mean))
+    assert exact - 1 < fit.log_evidence < exact + 0.01

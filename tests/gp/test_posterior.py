@@ -3,6 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from oracles import assert_close
+from scipy import stats
 
 import gaussjax as gj
 from gaussjax import kernels
@@ -28,10 +29,12 @@ def test_leave_one_out_is_that_of_refits(gp, rows):
     left_out = gp.condition(x, y, weights=weights).loo()
     for i in np.flatnonzero(weights):
         refit = gp.condition(x, y, weights=weights * (np.arange(12) != i)).predict(x)
-        assert_close(
-            (left_out.mean[i], left_out.observed_var[i]), (refit.mean[i], refit.observed_var[i])
-        )
+        var = refit.latent_var[i] + gp.noise / weights[i]
+        assert_close((left_out.mean[i], left_out.observed_var[i]), (refit.mean[i], var))
+        assert_close(left_out.log_prob(y)[i], stats.norm(refit.mean[i], var**0.5).logpdf(y[i]))
+    assert_close(left_out.log_prob(y, weights=weights), left_out.log_prob(y))
     assert np.isinf(left_out.latent_var[weights == 0]).all()
+    assert not left_out.log_prob(y)[weights == 0].any()
 
 
 @models
@@ -70,7 +73,8 @@ def assert_draws_follow(posterior, x):
     draws = jax.vmap(lambda key: posterior.sample_path(key, features=4)(x))(keys)
     joint = posterior.joint(x)
     assert_close(draws.mean(0), joint.mean, 0, 0.03 * joint.std.max())
-    assert_close(np.cov(draws.T), joint.cov, 0.05)
+    units = np.outer(joint.std, joint.std)  # in which the sampling error of each entry is alike
+    assert_close(np.cov(draws.T) / units, joint.cov / units, 0, 0.05)
 
 
 @models

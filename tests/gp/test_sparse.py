@@ -81,3 +81,16 @@ def test_elevators(reference):
         errors.append(np.sqrt(((fit.predict(test[:, :-1]).mean - test[:, -1]) ** 2).mean()))
     print(errors)
     assert np.mean(errors) <= 0.40
+
+
+def test_the_bound_keeps_its_digits_when_the_signal_dwarfs_the_noise(rng):
+    # With a line's kernel and one inducing point it is the evidence of a line, in closed form.
+    x, noise, variance = rng.uniform(1, 2, 5003), 1e-2, 1e4
+    y = 1e5 * x + 0.1 * rng.normal(size=len(x))
+    slope = x @ y / (x @ x + noise / variance)
+    misfit = ((y - slope * x) ** 2).sum() / noise + slope**2 / variance
+    volume = len(x) * np.log(2 * np.pi * noise) + np.log1p(variance * (x @ x) / noise)
+    gp = gj.SparseGP(gj.kernels.Linear(variance), noise, [1.0])
+    halves = gp.condition(x[:9], y[:9], capacity=len(x)).add(x[9:], y[9:])
+    for found in (gp.log_evidence(x, y), halves.log_evidence):
+        assert_close(found, -(misfit + volume) / 2, rtol=0, atol=1e-4)

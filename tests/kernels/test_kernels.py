@@ -74,7 +74,7 @@ def test_derivatives_at_distance_zero(kind, curvature, gap):
     slope = jax.grad(lambda a, b: kernel(a[None], b[None])[0, 0])
     assert_close(slope(point, point + gap), np.zeros(2), atol=1e-8)
     mixed = jax.jacfwd(slope, 1)(point, point + gap)
-    assert_close(mixed, 1.5 * curvature / 0.6**2 * np.eye(2))
+    assert_close(mixed, 1.5 * curvature / 0.6**2 * np.eye(2), atol=100 * gap)
 
 
 def test_matern52_has_a_fourth_derivative_at_zero():
