@@ -1,12 +1,19 @@
 """What all bases share."""
 
+import dataclasses
+import functools
+from typing import Self
+
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.basis.levels import few_levels, snapped
 from gaussjax.core.arguments import RowsWithGaps
 from gaussjax.core.checks import check_rows, require_resolved
+from gaussjax.core.control import when
 from gaussjax.core.faults import Fault, require
+from gaussjax.core.floats import eps
 from gaussjax.core.public import public
 from gaussjax.core.result import Result
 from gaussjax.core.shapes import expect_columns
@@ -19,16 +26,29 @@ class Basis(Result):
     the result. A linear fit to them is then an additive model.
     """
 
+    _levels: Array | None = dataclasses.field(default=None, kw_only=True)
+
     @public
     def __call__(self, x: RowsWithGaps) -> Array:
         """The functions at each row. NaN stays NaN, for the fit's ``weights`` to mask."""
         gaps = jnp.isnan(x)
-        features = self._features(x := jnp.where(gaps, 0, x))
+        features = self._features(x := self._snapped(jnp.where(gaps, 0, x)))
         require_resolved(x, self._detail() / 100, Fault.COARSE_FOR_BASIS)
         return jnp.where(gaps.any(1, keepdims=True), jnp.nan, features)
 
+    def _on(self, x: Array, size: int) -> Self:
+        """This basis of ``size`` functions, knowing the levels of the rows that placed it."""
+        return self._with(_levels=few_levels(x, size + 1))
+
+    def _snapped(self, x: Array) -> Array:
+        if self._levels is None:
+            return x
+        expect_columns(x, self._levels.shape[-1])
+        blurred = (self._levels[:, 0] < self._levels[:, 1]).any()
+        return when(blurred, functools.partial(snapped, x, self._levels), x)
+
     def _features(self, x: Array) -> Array:
-        placement = [vars(self)[name] for name in self._dynamic if name != "_status"]
+        placement = [vars(self)[name] for name in self._dynamic if not name.startswith("_")]
         expect_columns(x, placement[0].shape[-1])
         each = jax.vmap(self._expand, -1, 1)(x, *placement)
         return each.reshape(len(x), each.shape[1] * each.shape[2])
@@ -51,6 +71,19 @@ def extent(x: Array, weights: Array) -> tuple[Array, Array]:
     """The least and the greatest of each column. Rows of weight 0 hold copies of others."""
     check_rows(x, weights)
     return x.min(0), x.max(0)
+
+
+def has_range(low: Array, high: Array) -> Array:
+    """Whether the ends of each column differ by more than rounding."""
+    return high - low > 8 * eps(low) * jnp.maximum(-low, high)
+
+
+def varying_extent(x: Array, weights: Array) -> tuple[Array, Array]:
+    """The ``extent`` of columns that must each have a range."""
+    low, high = extent(x, weights)
+    varies = has_range(low, high)
+    require(varies, Fault.NO_RANGE, jnp.argmin(varies))
+    return low, high
 
 
 def checked_range(low: Array, high: Array) -> dict[str, Array]:

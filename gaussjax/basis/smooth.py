@@ -7,14 +7,17 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.basis.base import Basis, check_size, checked_range, extent
+from gaussjax.basis.base import Basis, check_size, checked_range, extent, has_range, varying_extent
 from gaussjax.basis.centres import farthest_rows
+from gaussjax.basis.levels import few_levels, snapped
 from gaussjax.core.arguments import Data, Parameter, Rows, Weights
+from gaussjax.core.derivatives import moving_as
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.floats import nonzero
-from gaussjax.core.moments import spread
+from gaussjax.core.floats import eps, safe_sqrt
+from gaussjax.core.moments import variance
 from gaussjax.core.public import public
 from gaussjax.core.pytree import static
+from gaussjax.core.rounding import given_eps
 from gaussjax.core.shapes import expect_columns, expect_shape
 from gaussjax.kernels import RBF
 
@@ -41,7 +44,7 @@ class Polynomial(Basis):
     @public
     def from_data(x: Rows, size: int, *, weights: Weights = None) -> "Polynomial":
         """On the range of each column."""
-        return Polynomial(*extent(x, weights), size)
+        return Polynomial(*varying_extent(x, weights), size)._on(x, size)
 
     def _detail(self) -> Array:
         return (self.high - self.low) / self.size
@@ -79,19 +82,26 @@ class Fourier(Basis):
         x: Rows, size: int, period: Parameter = None, *, weights: Weights = None
     ) -> "Fourier":
         """By default the period is the range plus one mean gap, so a regular grid is one cycle."""
-        low, high = extent(x, weights)
+        low, high = (varying_extent if period is None else extent)(x, weights)
         if period is None:
-            checked_range(low, high)
             period = (high - low) * (1 + 1 / ((weights > 0).sum().astype(x.dtype) - 1))
-        return Fourier(period, size, low)
+        return Fourier(period, size, low)._on(x, size)
 
     def _detail(self) -> Array:
         return self.period / self.size
 
     def _expand(self, x: Array, period: Array, origin: Array) -> Array:  # type: ignore[override]
-        k = jnp.arange(self.size)
-        angles = 2 * math.pi * ((x - origin) / period % 1)[:, None] * (k // 2 + 1).astype(x.dtype)
-        return jnp.where(k % 2, jnp.cos(angles), jnp.sin(angles))
+        k = jnp.arange(self.size)[None]
+        harmonics = (k // 2 + 1).astype(x.dtype)
+        # Remainders are exact, so whole numbers a period apart get the same functions.
+        cycles = ((x - origin) % period)[:, None] * harmonics % period / period
+        waves = jnp.where(k % 2, jnp.cos(2 * math.pi * cycles), jnp.sin(2 * math.pi * cycles))
+        # A wave that is 0 at every row, such as the sixth sine on months, must not be left as
+        # rounding, which a fit would scale up.
+        whole = (x == jnp.rint(x)) & (origin == jnp.rint(origin))
+        moved = jnp.where(whole, 0, given_eps("x") * jnp.maximum(jnp.abs(x), jnp.abs(origin)))
+        rounding = 2 * math.pi * harmonics * (moved[:, None] / period + eps(x))
+        return moving_as(jnp.where(jnp.abs(waves) <= rounding, 0, waves), waves)
 
 
 @public
@@ -119,10 +129,14 @@ class Radial(Basis):
     def from_data(x: Rows, size: int, *, weights: Weights = None) -> "Radial":
         """Centres at rows that lie far apart, and about as wide as the gaps between them."""
         check_size(size, 1)
-        extent(x, weights)
-        unit = nonzero(spread(x, (weights > 0).astype(x.dtype)))
-        centres, gap = farthest_rows(x, weights, unit, size)
-        return Radial(centres, 1.5 * unit * nonzero(gap))
+        low, high = extent(x, weights)
+        # A column that is constant but for rounding must not be scaled up to look like data.
+        level = jnp.maximum(-low, high)
+        std = safe_sqrt(variance(x, (weights > 0).astype(x.dtype)))
+        unit = jnp.where(has_range(low, high), std, jnp.maximum(level, 1))
+        levels = few_levels(x, size + 1)
+        centres, gap = farthest_rows(snapped(x, levels), weights, unit, size)
+        return Radial(centres, 1.5 * unit * gap)._with(_levels=levels)
 
     def _detail(self) -> Array:
         return self.width

@@ -1,16 +1,15 @@
 """Cubic splines."""
 
-import math
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.basis.base import Basis, check_size, checked_range, extent
+from gaussjax.basis.base import Basis, check_size, varying_extent
+from gaussjax.basis.levels import quantiles
 from gaussjax.core.arguments import Rows, Weights
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.floats import eps
 from gaussjax.core.lapack import solve_lower
 from gaussjax.core.public import public
 from gaussjax.core.roots import qr
@@ -41,7 +40,8 @@ class CubicSpline(Basis):
     def from_data(x: Rows, size: int, *, weights: Weights = None) -> "CubicSpline":
         """With knots at quantiles of the distinct values of each column."""
         check_size(size, 3)
-        return CubicSpline(_quantiles(x, weights, size - 1))
+        varying_extent(x, weights)
+        return CubicSpline(quantiles(x, weights, size - 1))._on(x, size)
 
     def _detail(self) -> Array:
         return jnp.diff(self.knots, axis=0).mean(0)
@@ -68,7 +68,8 @@ class NaturalSpline(Basis):
     def from_data(x: Rows, size: int, *, weights: Weights = None) -> "NaturalSpline":
         """With knots at quantiles of the distinct values of each column."""
         check_size(size, 1)
-        return NaturalSpline(_quantiles(x, weights, size + 1))
+        varying_extent(x, weights)
+        return NaturalSpline(quantiles(x, weights, size + 1))._on(x, size)
 
     def _detail(self) -> Array:
         return jnp.diff(self.knots, axis=0).mean(0)
@@ -105,23 +106,3 @@ def _b_splines(x: Array, knots: Array) -> Array:
         values = raised
     offset = jnp.arange(len(knots) + 2) - cell[:, None]
     return sum((jnp.where(offset == k, v[:, None], 0) for k, v in enumerate(values)), x[:0].sum())
-
-
-def _quantiles(x: Array, weights: Array, count: int) -> Array:
-    """Quantiles of the distinct values, so that ties in the data give no tied knots."""
-    checked_range(*(ends := extent(x, weights)))
-
-    def of_column(values: Array, low: Array, high: Array) -> Array:
-        values = jnp.sort(jnp.where(weights > 0, values, jnp.inf))
-        # 0.1 + 0.2 ties with 0.3, but values are not merged just for being dense.
-        rounding = eps(x) * jnp.abs(values[:-1]) + 32 * math.ulp(1) * jnp.maximum(-low, high)
-        tie = jnp.minimum(2 * rounding, (high - low) / (16 * (weights > 0).sum()))
-        fresh = jnp.append(True, jnp.diff(values) > tie) & (values < jnp.inf)
-        ranks = jnp.cumsum(fresh) - 1
-        whole, part = jnp.divmod(jnp.arange(count) * ranks[-1], count - 1)
-        below, above = (
-            values[jnp.searchsorted(ranks, rank)] for rank in (whole, whole + (part > 0))
-        )
-        return below + part.astype(x.dtype) / (count - 1) * (above - below)
-
-    return jax.vmap(of_column, (1, 0, 0), 1)(x, *ends)

@@ -14,7 +14,7 @@ import numpy as np
 from jax import Array
 from jax.scipy.special import ndtri
 
-from gaussjax.basis.base import Basis, check_size, checked_range, extent
+from gaussjax.basis.base import Basis, check_size, checked_range, varying_extent
 from gaussjax.core.arguments import Data, Parameter, Rows, Targets, Weights
 from gaussjax.core.checks import check_choice, check_penalty
 from gaussjax.core.public import public
@@ -30,10 +30,14 @@ def _filters(order: int) -> np.ndarray:
     if not isinstance(order, int) or not 1 <= order <= _MAX_ORDER:
         raise ValueError(f"`order` is {order!r}, but should be from 1 to {_MAX_ORDER}.")
     scaled = [math.comb(order - 1 + k, k) / 4**k for k in reversed(range(order))]
-    middle = 1 - np.roots(scaled).astype(complex) / 2
+    # High orders lose five digits to cancellation, so they get what extra precision NumPy has.
+    found = np.roots(scaled).astype(np.clongdouble)
+    for _ in range(2):
+        found -= np.polyval(scaled, found) / np.polyval(np.polyder(np.longdouble(scaled)), found)
+    middle = 1 - found / 2
     roots = middle - np.sqrt(middle - 1) * np.sqrt(middle + 1)
     low = np.convolve(np.poly(roots).real, [math.comb(order, k) for k in range(order + 1)])
-    low *= math.sqrt(2) / low.sum()
+    low = (low * math.sqrt(2) / low.sum()).astype(float)
     return np.stack([low, low[::-1] * (-1) ** np.arange(2 * order)])
 
 
@@ -137,7 +141,7 @@ class Wavelet(Basis):
     @public
     def from_data(x: Rows, size: int, order: int = 1, *, weights: Weights = None) -> "Wavelet":
         """On the range of each column, with a point for each row of ``x``."""
-        return Wavelet(*extent(x, weights), size, order, len(x))
+        return Wavelet(*varying_extent(x, weights), size, order, len(x))._on(x, size)
 
     def _detail(self) -> Array:
         return (self.high - self.low) / self.size

@@ -99,32 +99,59 @@ def directions(upper: Array, rows: int, offsets: Any = 0) -> Directions:
     return Directions(values, vectors, eps(upper) * reach)
 
 
+# A direction up to this many times the arithmetic's rounding, or the data's, is in doubt. The first
+# is an estimate. The second is a bound, and at the margin rounding is 2% of a direction's variance.
+ARITHMETIC_MARGIN, DATA_MARGIN = 16, 4
+
+
+def rounding_along(vectors: Array, blur: Array) -> tuple[Array, Array]:
+    """The most that errors of length ``blur`` in the columns add up to, and their usual sum."""
+    usual = jnp.sqrt(blur**2 @ vectors**2)
+    return jnp.minimum(blur @ jnp.abs(vectors), 2 * usual), usual
+
+
 class Whitening(NamedTuple):
     """A matrix W for which ``W Wᵀ`` is the inverse of a Gram matrix, or a pseudoinverse."""
 
     matrix: Array
     span: Array  # orthonormal columns, or 0, that span the scaled rows
     doubtful: Array  # a column that rounding may or may not have made dependent, or -1
+    slack: Array  # the sum, over the null vectors, of each one's sizes times its rounding
 
 
-def whitening(root: Root, gram: Array, scale: Array, rows: int, offsets: Any = 0) -> Whitening:
-    """Invert a root. Rank, and the pseudoinverse, are those of the columns divided by ``scale``."""
-    scale, offsets = jax.lax.stop_gradient((scale, offsets))
+def may_be_rounding(root: Root, blur: Array) -> Array:
+    """Whether some direction may be within the margin of errors of length ``blur``."""
+    return ~root.clear | (DATA_MARGIN * blur @ jnp.linalg.norm(root.inverse, axis=1) > 1)
+
+
+def whitening(
+    root: Root, gram: Array, scale: Array, rows: int, offsets: Any = 0, blur: Any = 0
+) -> Whitening:
+    """Invert a root. Rank, and the pseudoinverse, are those of the columns divided by ``scale``.
+
+    ``blur`` is the length of the rounding that each column had before any arithmetic.
+    """
+    zeros = jnp.zeros(len(gram), gram.dtype)
+    scale, offsets, blur = jax.lax.stop_gradient((scale, offsets + zeros, blur + zeros))
 
     def truncated() -> Whitening:
         # A column that varies only by rounding would otherwise lend that noise to all the others.
         varies = jnp.linalg.norm(root.upper, axis=0) > 4 * eps(gram) * offsets
-        unit = varies / scale
+        unit = jnp.where(varies, 1 / scale, 0)
         values, vectors, rounding = directions(root.upper * unit, rows, offsets * unit)
-        live = values > jnp.maximum(rounding, 4 * eps(gram) * values[0])
-        doubtful = live & (values < 16 * rounding)
+        most, usual = rounding_along(vectors, blur * unit)
+        floor = jnp.maximum(rounding, 4 * eps(gram) * values[0])
+        live = values > floor + most
+        doubtful = live & (values < ARITHMETIC_MARGIN * rounding + DATA_MARGIN * usual)
         culprit = jnp.argmax(jnp.abs(vectors[:, jnp.argmax(doubtful)])).astype(jnp.int32)
         matrix = unit[:, None] * vectors * jnp.where(live, 1 / values, 0)
-        return Whitening(matrix, vectors * live, jnp.where(doubtful.any(), culprit, -1))
+        slack = jnp.abs(vectors) @ jnp.where(live, 0, 4 * floor + most)
+        span = jnp.where(live, vectors, 0)
+        return Whitening(matrix, span, jnp.where(doubtful.any(), culprit, -1), slack)
 
-    whole = Whitening(root.inverse, jnp.eye(len(gram), dtype=gram.dtype), jnp.int32(-1))
-    coarse = (64 * eps(gram) * offsets * jnp.linalg.norm(root.inverse, axis=1) > 1).any()
-    found = when(~root.clear | coarse, truncated, whole) if len(gram) else whole
+    whole = Whitening(root.inverse, jnp.eye(len(gram), dtype=gram.dtype), jnp.int32(-1), zeros)
+    doubt = may_be_rounding(root, blur + ARITHMETIC_MARGIN * eps(gram) * offsets)
+    found = when(doubt, truncated, whole) if len(gram) else whole
     return found._replace(matrix=derived_as(_rewhitened, found.matrix, gram))
 
 

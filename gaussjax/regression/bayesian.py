@@ -7,7 +7,7 @@ from gaussjax.core.arguments import Integers, Parameter, Rows, Targets, Unchecke
 from gaussjax.core.blocks import map_in_blocks
 from gaussjax.core.checks import check_rows
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.floats import nonzero, safe_sqrt
+from gaussjax.core.floats import nonzero
 from gaussjax.core.linalg import whiten_rows
 from gaussjax.core.memory import refuse_oversized
 from gaussjax.core.public import public, public_property
@@ -16,7 +16,7 @@ from gaussjax.core.shapes import BATCH_HINT, expect_columns, expect_shape
 from gaussjax.distributions import factors
 from gaussjax.distributions.gaussian import Gaussian
 from gaussjax.distributions.prediction import Prediction
-from gaussjax.regression.design import LinearFit
+from gaussjax.regression.design import LinearFit, column_scale
 from gaussjax.regression.digest import Digest
 from gaussjax.regression.empirical import maximise_evidence
 from gaussjax.regression.evidence import Belief, infer, standardised
@@ -137,7 +137,7 @@ def bayesian_regression(
         require(noise > 0, Fault.NOT_POSITIVE, "noise")
     if free := prior is None:
         squares = (digest.rows**2).sum(0) if digest.gram is None else jnp.diag(digest.gram)
-        scale = nonzero(safe_sqrt(squares[:-1] / digest.mass)) if standardize or ard else 1
+        scale = column_scale(squares, digest.centre, digest.mass)[:-1] if standardize or ard else 1
         prior = Gaussian._from_factor(jnp.zeros(d, x.dtype), jnp.ones(d, x.dtype) / scale)
     elif ard or standardize:
         raise ValueError(

@@ -11,7 +11,7 @@ from gaussjax.core.arguments import UncheckedRows
 from gaussjax.core.blocks import map_in_blocks, sum_in_blocks, sum_over_few
 from gaussjax.core.checks import check_rows, require_in_range
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.floats import nonzero, safe_sqrt
+from gaussjax.core.floats import eps, nonzero, safe_sqrt
 from gaussjax.core.linalg import times
 from gaussjax.core.moments import mean_and_rest, mirrored, upper_scatter
 from gaussjax.core.public import public
@@ -20,6 +20,17 @@ from gaussjax.core.result import Fitted
 from gaussjax.core.shapes import expect_columns
 
 T = TypeVar("T")
+
+
+def varies(squares: Array, centre: Array, mass: Array) -> Array:
+    """Whether columns with these sums of squares about ``centre`` differ by more than rounding."""
+    return jnp.sqrt(squares / mass) > 4 * eps(squares) * jnp.abs(centre)
+
+
+def column_scale(squares: Array, centre: Array, mass: Array) -> Array:
+    """Their standard deviations. A constant's rounding is not scaled up to look like data."""
+    level = jnp.where(squares > 0, jnp.abs(centre), 1)
+    return jnp.where(varies(squares, centre, mass), safe_sqrt(squares / mass), level)
 
 
 class Design(Pytree):
@@ -109,7 +120,7 @@ class Design(Pytree):
 
     def scale(self, squares: Array) -> Array:
         """What standardises each column, given ``squares``."""
-        return nonzero(safe_sqrt(squares / self.weights.sum()))
+        return column_scale(squares, self.centre, self.weights.sum())
 
     def correlate(self, coef: Array) -> tuple[Array, Array]:
         """``Xᵀ residuals`` and the RSS. ``coef`` may have a leading axis."""

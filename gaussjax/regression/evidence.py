@@ -6,12 +6,17 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.control import when
+from gaussjax.core.derivatives import derived_as, motion
 from gaussjax.core.floats import LOG_2PI
-from gaussjax.core.gram import differentiable_factor, gram_root, reflected, reflected_columns
-from gaussjax.core.lapack import solve_lower
-from gaussjax.core.linalg import solve_factored, times, whiten_queries
+from gaussjax.core.gram import gram_root, reflected, reflected_columns
+from gaussjax.core.lapack import cholesky, decompose, solve_lower
+from gaussjax.core.linalg import invert_lower, solve_factored, times, whiten_queries
 from gaussjax.distributions import factors
 from gaussjax.regression.digest import Digest
+
+# A share of a Gram matrix's trace that is well above the rounding in its Cholesky factor.
+_DAMPING = 1e-13
 
 
 def standardised(rows: Array, mean: Array, factor: Array) -> tuple[Array, Array]:
@@ -19,15 +24,50 @@ def standardised(rows: Array, mean: Array, factor: Array) -> tuple[Array, Array]
     return factors.loadings(factor, rows[:, :-1]), rows[:, -1] - times(rows, jnp.append(mean, 0))
 
 
-def _plus_identity(rows: Array, gram: Array | None, wide: bool = False) -> Array:
-    """The factor of ``I + rowsᵀ rows``, or if ``wide`` of ``I + rows rowsᵀ``.
+def _plus_identity(rows: Array, moving: Array | None, wide: bool = False) -> Array:
+    """The factor of ``I + rowsᵀ rows + moving``, or if ``wide`` of ``I + rows rowsᵀ``.
 
-    If ``gram`` is given, derivatives come from that.
+    ``moving`` is 0, and carries derivatives that ``rows`` do not.
     """
     product, reflect = (rows @ rows.T, reflected_columns) if wide else (rows.T @ rows, reflected)
     identity = jnp.eye(len(product), dtype=rows.dtype)
     root = gram_root(product + identity, lambda: reflect(rows, identity))
-    return differentiable_factor(root.upper, (product if gram is None else gram) + identity)
+
+    def refactored(factor: Array, rows: Array, moving: Array | None, clear: Array) -> Array:
+        # Through the Q of a QR factorisation, as the Gram matrix's derivative has squared sizes.
+        tall, inverse = rows.T if wide else rows, invert_lower(factor)
+        fixed, change = jax.lax.stop_gradient(tall), motion(tall) @ inverse.T
+        q = when(~clear, lambda: _orthonormal_part(fixed), fixed @ inverse.T)
+        half = (q + change / 2).T @ change
+        within = half + half.T + (0 if moving is None else inverse @ moving @ inverse.T)
+        return factor @ cholesky(jnp.eye(len(factor), dtype=factor.dtype) + within)
+
+    factor = root.upper.T * jnp.sign(jnp.diag(root.upper))[None]
+    return derived_as(refactored, factor, rows, moving, root.clear)
+
+
+def _orthonormal_part(tall: Array) -> Array:
+    """The rows of Q that belong to ``tall``, where it stands on the identity."""
+    q, r = decompose(jnp.linalg.qr, jnp.vstack([tall, jnp.eye(tall.shape[1], dtype=tall.dtype)]))
+    return q[: len(tall)] * jnp.sign(jnp.diag(r))[None]
+
+
+def _wide_mean(a: Array, b: Array, lower: Array) -> Array:
+    """``Aᵀα``, for ``α = inv(I + A Aᵀ) b``.
+
+    A's long directions multiply the rounding in α. They are corrected by solves that are damped,
+    so that the short directions do not bring the same error back.
+    """
+    alpha, fixed = solve_factored(lower, b), jax.lax.stop_gradient(lower)
+    damped = cholesky(
+        fixed @ fixed.T + _DAMPING * (fixed**2).sum() * jnp.eye(len(b), dtype=b.dtype)
+    )
+    mean = times(alpha, a)
+    for _ in range(2):
+        # The correction must be added to the very number that it was found for.
+        mean = jax.lax.optimization_barrier(mean)
+        mean += times(solve_factored(damped, b - times(a, mean) - alpha), a)
+    return mean
 
 
 class Belief(NamedTuple):
@@ -54,14 +94,14 @@ def infer(digest: Digest, mean: Array, factor: Array, noise: Array, dense: bool 
     a, b = (part * jax.lax.rsqrt(noise) for part in standardised(digest.rows, mean, factor))
     if (gram := digest.gram) is not None or dense:
         if gram is not None:
-            half = jnp.column_stack(standardised(gram, mean, factor))
+            half = jnp.column_stack(standardised(motion(gram), mean, factor))
             gram = jnp.column_stack(standardised(half.T, mean, factor)) / noise
         whole = _plus_identity(jnp.column_stack([a, b]), gram)
         lower, misfit = whole[:-1, :-1], whole[-1, -1] ** 2 - 1
         shift = solve_lower(lower, whole[-1, :-1], transpose=True)
     else:
         lower = _plus_identity(a, None, wide=True)
-        misfit, shift = (solve_lower(lower, b) ** 2).sum(), times(solve_factored(lower, b), a)
+        misfit, shift = (solve_lower(lower, b) ** 2).sum(), _wide_mean(a, b, lower)
     volume = (digest.count - digest.intercept) * (LOG_2PI + jnp.log(noise)) - digest.log_weights
     volume += jnp.log(digest.mass) if digest.intercept else 0
     return Belief(shift, lower, -(misfit + volume) / 2 - factors.half_log_det(lower))

@@ -6,12 +6,22 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.control import when
 from gaussjax.core.derivatives import Push, with_rule
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.floats import nonzero, safe_sqrt
-from gaussjax.core.gram import Root, gram_root, reflected, reflected_columns, whitening
+from gaussjax.core.floats import eps, nonzero, safe_sqrt
+from gaussjax.core.gram import (
+    DATA_MARGIN,
+    Root,
+    gram_root,
+    may_be_rounding,
+    reflected,
+    reflected_columns,
+    whitening,
+)
 from gaussjax.core.linalg import times
-from gaussjax.regression.design import Design
+from gaussjax.regression.design import Design, varies
+from gaussjax.regression.rounding import half_ulps, telling_rounding
 
 
 class Tall(NamedTuple):
@@ -38,15 +48,37 @@ class Tall(NamedTuple):
         lengths = jnp.sqrt(self.design.weights.sum()) * jnp.abs(self.design.centre)
         return jnp.where(jnp.diag(self.gram) > 0, lengths, 0)
 
-    def solve(self, penalty: Array) -> "Solution":
-        root, gram = self.root(penalty)
-        found = whitening(
-            root, gram, nonzero(jnp.sqrt(jnp.diag(gram))), len(self.design.x), self.offsets
+    def blur(self, root: Root, spacing: float, wanted: Array | bool = True) -> Array:
+        """The length of each column's rounding as it was given, or 0 if that cannot matter."""
+        design, squares = jax.lax.stop_gradient((self.design, jnp.diag(self.gram)))
+        if spacing <= eps(squares):  # The arithmetic rounds as much.
+            return jnp.zeros_like(squares)
+        bound = spacing / 2 * (jnp.sqrt(squares) + jax.lax.stop_gradient(self.offsets))
+        return when(
+            wanted & may_be_rounding(root, bound),
+            lambda: telling_rounding(design, spacing),
+            jnp.zeros_like(squares),
         )
+
+    def solve(self, penalty: Array, spacing: float = 0.0) -> "Solution":
+        """Without a penalty, directions within the rounding of floats of ``spacing`` are null."""
+        root, gram = self.root(penalty)
+        blur = self.blur(root, spacing, penalty == 0)
+        _require_above_rounding(self.design, jnp.diag(self.gram), blur)
+        norms = nonzero(jnp.sqrt(jnp.diag(gram)))
+        found = whitening(root, gram, norms, len(self.design.x), self.offsets, blur)
         require(found.doubtful < 0, Fault.NEARLY_DEPENDENT, jnp.maximum(found.doubtful, 0))
         matrix, penalties = found.matrix, penalty * self.scale**2
         df = jnp.rint((found.span**2).sum()) - penalties @ (matrix**2).sum(1)
-        return Solution(matrix @ (self.cross @ matrix), df, matrix, found.span, root.clear)
+        slack = found.slack * jnp.sqrt(self.design.weights.sum())
+        return Solution(matrix @ (self.cross @ matrix), df, matrix, found.span, root.clear, slack)
+
+
+def _require_above_rounding(design: Design, squares: Array, blur: Array) -> None:
+    """Check that no column that varies would be taken for a constant."""
+    lost = varies(squares, design.centre, design.weights.sum())
+    lost &= jnp.sqrt(squares) < DATA_MARGIN * blur
+    require(~lost, Fault.ROUNDED_AWAY, jnp.argmax(lost))
 
 
 def at_solution(coef: Array, design: Design, matrix: Array, penalties: Array) -> Array:
@@ -92,9 +124,20 @@ class Wide(NamedTuple):
 
         return gram_root(gram, accurately), gram
 
-    def solve(self, penalty: Array) -> "Solution":
+    def blur(self, spacing: float) -> Array:
+        """The length of each row's rounding as it was given, for standardised columns."""
+        design, scale, rows = jax.lax.stop_gradient((self.design, self.scale, self.rows))
+        squares = (rows**2).sum(0) * scale**2
+        errors = jnp.sqrt(design.weights)[:, None] * half_ulps(design.x, spacing)
+        if spacing > eps(rows):
+            _require_above_rounding(design, squares, jnp.linalg.norm(errors, axis=0))
+        return jnp.linalg.norm(jnp.where(squares > 0, errors / scale, 0), axis=1)
+
+    def solve(self, penalty: Array, spacing: float = 0.0) -> "Solution":
+        """As for ``Tall``. A ``spacing`` is for standardised columns and no penalty."""
         root, gram = self.root(penalty)
-        found = whitening(root, gram, jnp.sqrt(self.fill), len(self.scale))
+        blur = self.blur(spacing) if spacing else jnp.zeros_like(gram[0])
+        found = whitening(root, gram, jnp.sqrt(self.fill), len(self.scale), blur=blur)
         matrix, target = found.matrix - self.idle @ found.matrix, self.design.target
         alpha, coef = jnp.zeros_like(target), jnp.zeros_like(self.scale)
         for step in range(2):  # The second pass restores what the long columns cancelled.
@@ -107,7 +150,9 @@ class Wide(NamedTuple):
         span = self.rows.T @ matrix
         inverse_root = span @ matrix.T / self.scale[:, None]
         df = rank - penalty * (matrix**2).sum()
-        return Solution(coef / self.scale, df, inverse_root, span, root.clear)
+        slack = jnp.linalg.norm(blur) + 16 * eps(gram) * jnp.sqrt(jnp.trace(self.gram))
+        slack = jnp.full_like(self.scale, slack)
+        return Solution(coef / self.scale, df, inverse_root, span, root.clear, slack)
 
 
 class Solution(NamedTuple):
@@ -118,6 +163,7 @@ class Solution(NamedTuple):
     inverse_root: Array  # W, with W Wᵀ the pseudoinverse of XᵀX
     span: Array  # orthonormal columns that span the standardised rows
     clear: Array  # whether the system was far from singular
+    slack: Array  # how far rounding may have moved ``span``: see ``RowSpace``
 
 
 def equations(design: Design, standardize: bool) -> tuple[Tall | Wide, Array]:

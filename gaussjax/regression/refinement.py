@@ -15,6 +15,7 @@ from gaussjax.core.blocks import sum_in_blocks
 from gaussjax.core.floats import eps, nonzero
 from gaussjax.core.linalg import times
 from gaussjax.regression.design import Design
+from gaussjax.regression.rounding import power_of_two_below
 
 _MAX_PASSES = 5
 
@@ -28,12 +29,7 @@ class Line(NamedTuple):
 def _grid(size: Array, terms: int) -> Array:
     """A power of 2 such that ``terms`` products of its multiples, up to ``size``, sum exactly."""
     bits = max(int((1 - math.log2(eps(size) * terms)) / 2), 0)
-    # By clearing the mantissa, since jnp.ldexp goes through a power, which need not be exact.
-    word = jax.lax.bitcast_convert_type(nonzero(size), f"int{8 * size.dtype.itemsize}")
-    below = jax.lax.bitcast_convert_type(
-        word & -(1 << int(jnp.finfo(size.dtype).nmant)), size.dtype
-    )
-    return below * 2.0 ** (1 - bits)
+    return power_of_two_below(nonzero(size)) * 2.0 ** (1 - bits)
 
 
 def _split(value: Array, grid: Array) -> tuple[Array, Array]:

@@ -1,6 +1,5 @@
 """Ridge regression, and its exact leave-one-out error at many penalties."""
 
-import math
 from typing import Any
 
 import jax
@@ -10,17 +9,18 @@ from jax import Array
 from gaussjax.core.arguments import Parameter, Targets, UncheckedRows, Weights
 from gaussjax.core.checks import check_penalty
 from gaussjax.core.control import when
-from gaussjax.core.derivatives import derived_as
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import eps, nonzero
-from gaussjax.core.gram import Directions, directions, whitening
-from gaussjax.core.linalg import times
 from gaussjax.core.public import public
-from gaussjax.regression.design import Design, LinearFit
+from gaussjax.core.rounding import given_eps
+from gaussjax.regression.design import Design, LinearFit, varies
+from gaussjax.regression.leave_one_out import Spectrum, differentiable
 from gaussjax.regression.normal_equations import Tall, Wide, at_solution, equations
 from gaussjax.regression.refinement import refine
 
 _GRID_SIZE = 50
+_DECADES = 10.0  # the most that the final grid covers
+_EQUAL = 1e-8  # Errors that differ by this share are equal: rounding must not choose among them.
 
 
 class RidgeFit(LinearFit):
@@ -81,11 +81,16 @@ def ridge(
 
 
 def _solve(system: Tall | Wide, squares: Array, penalty: Array) -> dict[str, Any]:
-    design, (coef, df, root, _, clear) = system.design, system.solve(penalty)
+    design = system.design
+    coef, df, root, _, clear, _ = system.solve(penalty, 0.0 if design.wide else given_eps("x"))
     if not design.wide:
         # A constant column's coefficient is 0. Refinement would give it that column's rounding.
-        penalties, varies = penalty * system.scale**2, squares > 0
-        rough, live = jnp.where(varies, jax.lax.stop_gradient(coef), 0), varies[:, None] * root
+        penalties, used = (
+            penalty * system.scale**2,
+            varies(squares, design.centre, design.weights.sum()),
+        )
+        rough = jnp.where(used, jax.lax.stop_gradient(coef), 0)
+        live = jnp.where(used[:, None], root, 0)
         coef = when(~clear, lambda: refine(design, rough, live, squares, penalties).coef, rough)
         coef = at_solution(coef, design, root, penalties)
     return design.line(coef) | {"penalty": penalty, "effective_df": jnp.maximum(df, 0)}
@@ -103,74 +108,66 @@ def ridge_cv(
 ) -> RidgeCVFit:
     """Choose a ridge penalty by exact leave-one-out error, from one decomposition.
 
-    By default there are 50 penalties, from a millionth to a thousand times the mean of the columns'
-    sums of squares, and lower if a column is small. The other arguments are those of ``ridge``.
+    By default every penalty that changes the fit is searched, from far below the least squared
+    singular value to far above the greatest, and 50 around the best are reported. The other
+    arguments are those of ``ridge``.
     Columns are standardised once, on all the rows.
     """
     design = Design.checked(x, y, weights, intercept)
     require(design.count > 1, Fault.NO_RESIDUAL_DF)
     system, squares = equations(design, standardize)
+    spectrum = Spectrum.of(system, given_eps("x"))
     if penalties is None:
-        penalties = _grid(squares / system.scale**2, design.count)
-    check_penalty("penalties", penalties, ("penalties",))
-    fixed = jax.lax.stop_gradient((system, penalties))
-    errors = derived_as(_errors_one_by_one, _errors(*fixed), system, penalties)
-    # Rounding must not choose among equal errors. With a mean, those of two rows all are.
-    least = errors <= errors.min() * (1 + max(16 * eps(x), 1e-8))
-    least |= design.count <= 1 + intercept
+        sizes = squares / system.scale**2
+        typical = nonzero(sizes.sum() / jnp.clip((sizes > 0).sum(dtype=x.dtype), 1, design.count))
+        powers, errors = _search(spectrum, jax.lax.stop_gradient(typical))
+        penalties = typical * 10**powers
+    else:
+        check_penalty("penalties", penalties, ("penalties",))
+        errors = spectrum.errors(jax.lax.stop_gradient(penalties))
+    errors = differentiable(errors, system, penalties)
+    # With a mean, the errors of two rows are all equal.
+    least = _is_least(errors) | (design.count <= 1 + intercept)
     fields = _solve(system, squares, jnp.where(least, penalties, 0).max())
     return RidgeCVFit(**fields, penalties=penalties, errors=errors)
 
 
-def _grid(squares: Array, count: Array) -> Array:
-    typical = nonzero(squares.sum() / jnp.clip((squares > 0).sum(dtype=count.dtype), 1, count))
-    least = jnp.minimum(1e-6 * typical, 1e-3 * jnp.where(squares > 0, squares, typical).min())
-    return jnp.geomspace(least, 1e3 * typical, _GRID_SIZE, dtype=squares.dtype)
+def _is_least(errors: Array) -> Array:
+    return errors <= errors.min() * (1 + _EQUAL)
 
 
-def _errors(system: Tall | Wide, penalties: Array) -> Array:
-    """Every penalty is diagonal in the singular vectors, so together they cost a few products."""
-    root = system.root(0.0)[0].upper
-    if isinstance(system, Tall):
-        found = directions(root / system.scale, len(system.design.x), system.offsets / system.scale)
-        basis = found.vectors / system.scale[:, None] * (found.values > found.rounding)
-    else:
-        found = directions(root, len(system.scale))
-        basis = found.vectors
-    return _leave_one_out(system, basis, _gains(found, penalties))
+def _search(spectrum: Spectrum, typical: Array) -> tuple[Array, Array]:
+    """Penalties, as powers of 10 times ``typical``, and their errors.
+
+    If the whole range is long, it is surveyed first. A grid's ends are whole powers, so it moves
+    with the data only as ``typical`` does.
+    """
+    low, high = (jnp.rint(jnp.log10(end / typical)) for end in _range(spectrum, typical))
+
+    def step(state: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:
+        start, end = state[:2]
+        powers = jnp.linspace(start, end, _GRID_SIZE, dtype=start.dtype)
+        errors = spectrum.errors(typical * 10**powers)
+        best = jnp.rint(jnp.where(_is_least(errors), powers, low).max())
+        start = jnp.clip(best - _DECADES / 2, low, high - _DECADES)
+        return start, start + _DECADES, powers, errors
+
+    blank = jnp.full(_GRID_SIZE, jnp.inf, typical.dtype)
+    unfinished = (low, high, blank.at[0].set(0), blank)
+    return jax.lax.while_loop(lambda s: s[2][-1] - s[2][0] > _DECADES + 0.5, step, unfinished)[2:]
 
 
-def _gains(found: Directions, penalties: Array) -> Array:
-    return 1 / nonzero(jnp.maximum(found.values, found.rounding)[:, None] ** 2 + penalties)
+def _range(spectrum: Spectrum, typical: Array) -> tuple[Array, Array]:
+    """The penalties beyond which the error changes by a thousandth at most.
 
-
-def _errors_one_by_one(errors: Array, system: Tall | Wide, penalties: Array) -> Array:
-    """The same without singular vectors, which have no derivative where values repeat."""
-
-    def one(penalty: Array) -> Array:
-        root, gram = system.root(penalty)
-        norms = nonzero(jnp.sqrt(jnp.diag(gram)))
-        basis = whitening(root, gram, norms, max(system.design.x.shape)).matrix
-        return _leave_one_out(system, basis, jnp.ones_like(basis[:, :1]))[0]
-
-    return jax.lax.map(jax.checkpoint(one), penalties)
-
-
-def _leave_one_out(system: Tall | Wide, basis: Array, gains: Array) -> Array:
-    """The errors of the systems whose inverses are ``basis @ diag(gain) @ basis.T``."""
-    design = system.design
-    mass = design.weights.sum()
-    if isinstance(system, Wide):
-        basis -= system.idle @ basis
-        alpha = basis @ (gains * (design.target @ basis)[:, None])
-        return ((alpha / nonzero(basis**2 @ gains)) ** 2).sum(0) / mass
-
-    def block(x: Array, y: Array, weights: Array) -> Array:
-        turned = x @ basis
-        room = 1 - weights[:, None] * (design.intercept / mass + turned**2 @ gains)
-        known = room > math.sqrt(eps(x)) / 10
-        missed = (y[:, None] - turned @ fits) / jnp.where(known, room, 1)
-        return times(weights, jnp.where(known, missed**2, jnp.inf))
-
-    fits = gains * (system.cross @ basis)[:, None]
-    return design.sum(block, width=max(gains.shape)) / mass
+    A penalty leaves ``penalty / value²`` of each effect unfitted, which must be lost in the noise.
+    """
+    values, real = spectrum.values, spectrum.real
+    explained = jnp.where(real, spectrum.effects**2, 0).sum()
+    noise = 1 - explained / nonzero(spectrum.system.design.energy)
+    noise = jnp.where(noise > 1e3 * eps(noise), jnp.sqrt(noise), eps(noise))
+    least = 1e-3 * noise * jnp.where(real, values**2, typical).min()
+    # The penalty must stand clear of the rounding in a direction that the rows do not determine.
+    floor = jnp.where(values < 4 * spectrum.rounding, 4 * spectrum.rounding, 0).max() ** 2
+    least = jnp.maximum(least, jnp.maximum(floor, jnp.finfo(least.dtype).tiny / eps(least)))
+    return least, 1e4 * jnp.maximum(values[0] ** 2, typical)

@@ -7,7 +7,7 @@ import numpy as np
 from gaussjax.core.faults import explain
 
 if TYPE_CHECKING:
-    from gaussjax.regression.ols import OLSFit
+    from gaussjax.regression.inference import OLSFit
 
 
 class Summary(str):
@@ -30,14 +30,18 @@ def summarise(fit: "OLSFit", mass: float) -> Summary:
         columns |= {"std error": fit.std_errors, "t": fit.t_values, "p": fit.p_values}
         columns |= dict(zip(tails, fit.conf_int(mass), strict=True))
         lines[0] += f", adjusted {fit.adjusted_r_squared:.4f}"
-        lines += [f"Residual std {fit.noise**0.5:.4g} on {fit.residual_df:,} degrees of freedom"]
+        lines += [
+            f"Residual std {float(fit.noise) ** 0.5:.4g} on {fit.residual_df:,} degrees of freedom"
+        ]
         lines[1] += f", {fit.robust} errors" if fit.robust else ""
     width = max(map(len, names))
     lines += ["", " " * width + "".join(f"{title:>12}" for title in columns)]
     table = np.column_stack(list(columns.values()))
     for name, row, loose in zip(names, table, np.asarray(fit.undetermined), strict=True):
-        cells = "".join(f"{value:12.4g}" for value in (row[:1] if loose else row))
-        lines.append(
-            f"{name:<{width}}{cells}" + "  undetermined: columns are dependent" * bool(loose)
+        remark = "  no robust error: it rests on a row of leverage 1" * int(
+            np.isnan(row[1:2]).any()
         )
+        remark = "  undetermined: columns are dependent" if loose else remark
+        cells = "".join(f"{value:12.4g}" for value in (row[:1] if remark else row))
+        lines.append(f"{name:<{width}}{cells}{remark}")
     return Summary("\n".join(lines))

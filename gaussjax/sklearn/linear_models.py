@@ -65,7 +65,7 @@ class Ridge(MultiOutputMixin, _Linear):
 
 
 class RidgeCV(_Linear):
-    """``gaussjax.ridge_cv``. Without ``alphas``, 50 follow the data's units."""
+    """``gaussjax.ridge_cv``. Without ``alphas``, it searches all that change the fit."""
 
     def __init__(self, alphas: Any = None, *, fit_intercept: bool = True) -> None:
         self.alphas, self.fit_intercept = alphas, fit_intercept
@@ -150,11 +150,11 @@ class LassoCV(_Linear):
             training[fold], held_out[fold, test] = np.bincount(train, minlength=len(x)), 1
         self._unit = 2 * options["weights"].sum()
         penalties = None if self.alphas is None else self._unit * np.asarray(self.alphas)
-        if isinstance(self.alphas, int | np.integer):  # a count, over the usual range
-            usual = gj.lasso_path(x, y, max_steps=0, **options).penalties
+        options |= {"folds": np.stack([training, held_out]), **_stopping(self)}
+        if isinstance(self.alphas, int | np.integer):  # a count, over the default search's range
+            usual = np.asarray(gj.lasso_cv(x, y, **options).penalties)
             penalties = np.geomspace(usual[0], usual[-1], self.alphas)
-        folds = np.stack([training, held_out])
-        return gj.lasso_cv(x, y, penalties, folds=folds, **options, **_stopping(self))
+        return gj.lasso_cv(x, y, penalties, **options)
 
     def _attributes(self, model: Any) -> dict[str, Any]:
         alphas = {"alpha_": model.penalty / self._unit, "alphas_": model.penalties / self._unit}

@@ -85,7 +85,7 @@ def test_the_default_threshold_denoises_a_signal_of_any_length(rng):
 
 def test_timestamps_that_float32_blurs_are_refused(x64_off):
     with pytest.raises(ValueError, match=r"too far apart.*float64"):
-        basis.Fourier(3600.0, 4)(1.7e9 + np.arange(10.0))
+        basis.Fourier(3600.0, 4)(np.float32(1.7e9 + np.arange(10.0)))
 
 
 def test_values_that_differ_only_by_rounding_are_ties(rng):
@@ -102,3 +102,39 @@ def test_values_that_differ_only_by_rounding_are_ties(rng):
     assert_close(
         gj.basis.NaturalSpline.from_data(dense, 2).knots[:, 0] - dense[0], dense[::500] - dense[0]
     )
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_levels_that_differ_by_rounding_give_the_curve_of_clean_ones(rng, way, kind):
+    clean, third = rng.integers(1, 6, 200) / 10, np.arange(200) % 3 == 0
+    y, new = way(np.sin(9 * clean) + 0.01 * rng.normal(size=200)), way(np.linspace(0.1, 0.5, 200))
+
+    def curve(doses):
+        placed = kind.from_data(doses, 6)
+        return gj.ols(placed(doses), y).predict(placed(new))
+
+    given, expected = way(clean), curve(way(clean))
+    for dirty in (
+        (given + 0.7) - 0.7,
+        way((clean + 1000) - 1000),
+        way(clean.astype("float32")),
+    ):
+        # The levels themselves move by up to 1e-7, on curves that may be steep and cross 0.
+        assert_close(curve(np.where(third, dirty, given)), expected, 1e-3, atol=1e-4)
+
+
+def test_levels_far_below_the_largest_stay_distinct():
+    doses = np.tile([0, 1e-6, 1e-3, 1], 50)
+    assert_close(basis.NaturalSpline.from_data(doses, 3).knots[:, 0], doses[:4])
+
+
+@pytest.mark.parametrize(("step", "period"), [(1, 12.0), (1 / 12, 1.0)])
+def test_a_wave_that_vanishes_on_the_rows_is_exactly_zero(way, step, period):
+    waves = basis.Fourier(period, 12)(way(24 + step * np.arange(120)))
+    assert not waves[:, 10].any()
+
+
+@pytest.mark.parametrize("kind", [basis.Polynomial, basis.NaturalSpline, basis.Fourier])
+def test_a_column_that_varies_only_by_rounding_has_no_range(kind):
+    with pytest.raises(ValueError, match="no range"):
+        kind.from_data(np.tile([0.3, 0.1 + 0.2], 100), 6)

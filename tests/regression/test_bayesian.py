@@ -95,3 +95,40 @@ def test_noiseless_and_constant_targets(rng):
     x, _ = data(rng, (30, 4))
     assert_close(gj.bayesian_regression(x, x @ [1, 2, 3, 4]).coef, np.arange(1.0, 5))
     assert_close(gj.bayesian_regression(x, np.full(30, 2.5)).predict(x), np.full(30, 2.5))
+
+
+@pytest.mark.parametrize("ard", [False, True])
+@pytest.mark.parametrize("std", [1e-4, 1e-8, 1e-12, 1e-13])
+@pytest.mark.parametrize("dummies", [False, True])
+def test_the_noise_of_precise_data_is_found(rng, ard, std, dummies):
+    x, errors = rng.normal(size=(200, 10)), std * rng.normal(size=200)
+    if dummies:
+        x[:, :3] = np.eye(3)[np.arange(200) % 3]
+    y = x[:, :5] @ [3, 1, -1, 2, 0.5] + errors
+    fit = gj.bayesian_regression(x, y, ard=ard)
+    assert_close(fit.noise, errors.var(), 0.05)
+    assert np.abs(fit.predict(x) - y).max() < 5 * std
+
+
+@pytest.mark.parametrize("std", [1e-3, 1e-7, 1e-11])
+def test_a_wide_precise_fit_has_the_posterior_of_its_few_columns(rng, std):
+    x, variances = rng.normal(size=(12, 300)), np.where(np.arange(300) < 2, 1, 1e-50)
+    y = x[:, :2] @ [2, -1] + std * rng.normal(size=12)
+    wide = gj.bayesian_regression(x, y, gj.Gaussian(np.zeros(300), variances), std**2)
+    coef, (rss,), *_ = np.linalg.lstsq(x[:, :2] - x[:, :2].mean(0), y - y.mean())
+    assert np.abs(wide.coef[:2] - coef).max() < 0.01 * std
+
+    def evidence(log_noise):
+        prior = gj.Gaussian(np.zeros(300), variances)
+        return gj.bayesian_regression(x, y, prior, std**2 * jax.numpy.exp(log_noise)).log_evidence
+
+    assert_close(jax.grad(evidence)(0.0), (rss / std**2 - 9) / 2, atol=1e-2)
+
+
+@pytest.mark.parametrize("std", [1e-2, 1e-6, 1e-11])
+def test_wide_ard_recovers_a_sparse_precise_model(rng, std):
+    x = rng.normal(size=(60, 300))
+    y = x[:, :2] @ [2, -1] + std * rng.normal(size=60)
+    fit = gj.bayesian_regression(x, y, ard=True)
+    assert np.abs(fit.coef - np.pad([2, -1], (0, 298))).max() < 2 * std
+    assert fit.noise < 2 * std**2

@@ -7,6 +7,7 @@ from sklearn.linear_model import ElasticNet, LassoCV
 import gaussjax as gj
 
 TALL, WIDE = (60, 20), (30, 120)
+CANCELLED = 1e-9  # A small coefficient is the difference of a correlation and the penalty.
 shapes = pytest.mark.parametrize("shape", [TALL, WIDE], ids=["tall", "wide"])
 
 
@@ -43,10 +44,10 @@ def test_default_settings_reach_the_minimiser_in_both_precisions(rng, shape, kin
         penalty = share * 2 * np.abs((y - y.mean()) @ (x - x.mean(0))).max()
         fit = gj.lasso(x, y, penalty)
         exact = certified(x, y, fit.coef, penalty) * x.std(0)
-        assert_close(fit.coef * x.std(0), exact, 1e-8)
+        assert_close(fit.coef * x.std(0), exact, atol=CANCELLED)
         assert fit.gap < 1e-12
         single = gj.lasso(x.astype("float32"), y.astype("float32"), penalty)
-        assert_close(single.coef * x.std(0), exact, 3e-4)
+        assert_close(single.coef * x.std(0), exact, 1e-6, CANCELLED)
 
 
 @shapes
@@ -123,8 +124,8 @@ def test_bad_penalties_are_named(rng):
     ]:
         with pytest.raises(ValueError, match=words):
             gj.lasso(x, y, **options)
-    with pytest.raises(ValueError, match=r"penalty is lost.*float64"):
-        gj.lasso(x.astype("float32"), y.astype("float32"), 1e-6)
+    with pytest.raises(ValueError, match="penalty is lost"):
+        gj.lasso(x, y, 1e-14)
 
 
 def test_a_path_through_both_working_sets_in_any_order(rng):
@@ -132,7 +133,7 @@ def test_a_path_through_both_working_sets_in_any_order(rng):
     penalties = rng.permutation(np.geomspace(1000, 0.01, 13))
     path = gj.lasso_path(x, y, penalties)
     for coef, penalty in zip(path.coef, penalties, strict=True):
-        assert_close(coef, certified(x, y, coef, penalty), 1e-8)
+        assert_close(coef, certified(x, y, coef, penalty), atol=CANCELLED)
     assert_close(path.predict(x[:2]), path.intercept[:, None] + path.coef @ x[:2].T)
 
 
@@ -170,3 +171,30 @@ def test_riboflavin_objectives(reference):
         reference.check("riboflavin", f"objective_alpha_{alpha}", objective)
         reference.check("riboflavin", f"nonzeros_alpha_{alpha}", np.count_nonzero(fit.coef))
     reference.check("riboflavin", "alpha_max", fit.max_penalty / (2 * n))
+
+
+def table(rng, kind):
+    if kind == "units":
+        x = rng.normal([5e4, 40, 0.05], [2e4, 10, 0.03], (60, 3))
+        x = np.column_stack([x, 1e3 * rng.normal(size=(60, 17))])
+        return x, x[:, :3] @ [5e-5, 0.1, 60] + 0.3 * rng.normal(size=60)
+    x = rng.normal(size=WIDE if "wide" in kind else TALL)
+    y = x[:, :3] @ [3, -2, 1] + (1e-6 if "precise" in kind else 0.1) * rng.normal(size=len(x))
+    return x * np.where((np.arange(x.shape[1]) == 0) & ("dollars" in kind), 1e7, 1), y
+
+
+@pytest.mark.parametrize("kind", ["units", "dollars", "precise", "wide precise", "wide dollars"])
+def test_the_default_search_leaves_nothing_below_its_grid(rng, kind):
+    x, y = table(rng, kind)
+    fit = gj.lasso_cv(x, y)
+    around = gj.lasso_cv(x, y, fit.penalty * np.geomspace(1e2, 1e-3, 100))
+    assert fit.errors.min() < 1.01 * around.errors.min()
+    assert fit.errors.min() < {"units": 0.2, "precise": 4e-12, "wide precise": 1e-11}.get(kind, 0.1)
+    assert_close(fit.coef, certified(x, y, fit.coef, float(fit.penalty)), atol=CANCELLED)
+
+
+def test_each_lane_goes_as_deep_as_it_needs(rng):
+    x, y = (np.stack(part) for part in zip(table(rng, "plain"), table(rng, "units"), strict=True))
+    fits = jax.vmap(gj.lasso_cv)(x, y)
+    assert_close(fits.penalties[0, -1], 1e-3 * fits.max_penalty[0])
+    assert_close(fits.errors[1], gj.lasso_cv(x[1], y[1]).errors)

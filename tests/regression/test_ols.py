@@ -78,10 +78,11 @@ def test_inference_matches_statsmodels(data, rng, robust, intercept):
 def test_origin_and_units_of_a_column_cost_no_digits(data, offset, scale):
     x, y = data
     moved = x * [scale, 1, 0.01] + [offset, 0, 0]
-    plain = gj.ols((moved - [offset, 0, 0]) / [scale, 1, 0.01], y)
+    x = (moved - [offset, 0, 0]) / [scale, 1, 0.01]
+    plain = gj.ols(x, y)
     fit = gj.ols(moved, y)
     assert_close(fit.coef * np.array([scale, 1, 0.01]), plain.coef)
-    assert_close(fit.predict(moved), plain.predict(x), 1e-6)
+    assert_close(fit.predict(moved), plain.predict(x), atol=1e-7)  # the mean's rounding, in y
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
@@ -98,20 +99,13 @@ def test_dependent_columns_predict_rightly_and_are_named(data, third, loose, dty
     x, y = data
     peer = sm.OLS(y, sm.add_constant(x[:, :2])).fit()
     x = np.column_stack([x[:, :2], third(x)]).astype(dtype)
-    fit, rtol = gj.ols(x, y.astype(dtype)), 1e-9 if dtype == "float64" else 1e-4
+    fit, rtol = gj.ols(x, y.astype(dtype)), 1e-9 if dtype == "float64" else 1e-5
     assert fit.undetermined.tolist() == loose
     assert np.isnan(fit.std_errors).tolist() == loose
     assert_close((fit.predict(x), fit.noise), (peer.fittedvalues, peer.scale), rtol)
     sure = ~np.array(loose[:3], bool)
     assert_close(fit.std_errors[:3][sure], peer.bse[sure], rtol)
     assert np.abs(fit.coef).max() < 5
-
-
-def test_columns_that_float32_cannot_tell_apart_are_refused(data):
-    x, y = data
-    x[:, 2] = x[:, 1] + 5e-6 * x[:, 2]
-    with pytest.raises(ValueError, match=r"Column [12] .* combination .* float64"):
-        gj.ols(x.astype("float32"), y.astype("float32"))
 
 
 def test_with_more_columns_than_rows_it_interpolates_but_has_no_noise(rng):

@@ -99,3 +99,44 @@ def test_a_large_constant_beside_nearly_equal_columns_gets_no_coefficient(rng, d
         fit = gj.ridge(x * np.array([1, 1, constant], dtype), y, gap / 100)
         assert fit.coef[2] == 0
         assert_close((fit.coef[:2], fit.intercept), (expected.coef, expected.intercept), gap**0.5)
+
+
+def refitted_errors(x, y, penalties):
+    """By an SVD without each row in turn."""
+    misses = []
+    for i in range(len(x)):
+        others, targets = np.delete(x, i, 0), np.delete(y, i)
+        u, s, vt = np.linalg.svd(others - others.mean(0), full_matrices=False)
+        gains = s[:, None] / (s[:, None] ** 2 + penalties)
+        moves = (vt @ (x[i] - others.mean(0)) * ((targets - targets.mean()) @ u)) @ gains
+        misses.append(y[i] - targets.mean() - moves)
+    return np.mean(np.square(misses), 0)
+
+
+@pytest.mark.parametrize("code", [99999, 9999999, 1e9])
+@pytest.mark.parametrize("columns", [[0], [0, 1]])
+def test_leave_one_out_with_a_far_row_and_a_lone_dummy(rng, code, columns):
+    (x, y, _), penalties = data(rng, (30, 5)), np.array([1e-9, 2.0, 50.0])
+    x[0, columns], x[:, 4] = code, np.arange(30) == 1
+    assert_close(gj.ridge_cv(x, y, penalties).errors, refitted_errors(x, y, penalties), 1e-5)
+    assert gj.ridge_cv(x, y, 0 * penalties).errors[0] == np.inf
+
+
+@pytest.mark.parametrize("shape", [(60, 40), (30, 80)], ids=["tall", "wide"])
+@pytest.mark.parametrize("noise", [1e-7, 1e-3, np.inf])
+def test_the_default_search_finds_the_best_penalty_for_spectra(rng, way, shape, noise):
+    peaks = np.exp(-(((np.linspace(0, 1, shape[1]) - np.linspace(0, 1, 12)[:, None]) / 0.3) ** 2))
+    amounts = rng.uniform(size=(shape[0], 12))
+    x = way(amounts @ peaks + 1e-9 * rng.normal(size=shape))
+    y = way(amounts[:, 5] / noise + rng.normal(size=shape[0]))
+    fit, x, y = gj.ridge_cv(x, y), way.exact(x), way.exact(y)
+    best = refitted_errors(x, y, np.geomspace(1e-22, 1e10, 200)).min()
+    assert fit.errors.min() < 1.02 * best
+    assert_close(fit.errors.min(), refitted_errors(x, y, np.array([float(fit.penalty)]))[0], 1e-4)
+
+
+def test_a_column_that_varies_only_by_rounding_is_not_standardised_into_data(rng):
+    x, y, _ = data(rng, (30, 5))
+    x[:, 4] = np.where(y > np.median(y), 0.3, 0.1 + 0.2)
+    expected = Ridge(1.0).fit(x[:, :4] / x[:, :4].std(0), y).predict(x[:, :4] / x[:, :4].std(0))
+    assert_close(gj.ridge(x, y, 1.0, standardize=True).predict(x), expected)

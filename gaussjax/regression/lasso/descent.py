@@ -31,13 +31,10 @@ def descend(
     *,
     tol: Array,
     done: Array,
-    polish: Array | None,
+    exact: bool,
     budget: Array,
 ) -> Round:
-    """Improve the lanes that are not ``done``.
-
-    Those in ``polish`` get a finish in any case. If it is ``None``, none does.
-    """
+    """Improve the lanes that are not ``done``. With ``exact``, the slow ones get a finish."""
     # By about this many steps, proximal gradient has cost as much as the finish will.
     patience = min(max(start.coef.shape[1], 30), 500)
 
@@ -48,13 +45,13 @@ def descend(
         hessian, start, thresholds, rate, finished, jnp.minimum(patience, budget)
     )
     slow = ~finished(point)
-    if polish is None:
+    if not exact:
         return Round(point.coef, steps, slow)
 
     def finish(lane: tuple[Point, Array, Array]) -> tuple[Array, Array]:
         return _settle(hessian, *lane)
 
-    wanted = (slow | polish) & ~done & (steps < budget)
+    wanted = slow & (steps < budget)
     coef, solves = when(
         wanted.any(),
         lambda: jax.lax.map(finish, (point, thresholds, wanted)),

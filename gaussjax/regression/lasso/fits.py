@@ -15,18 +15,15 @@ from gaussjax.core.arguments import (
     Weights,
 )
 from gaussjax.core.checks import check_penalty
-from gaussjax.core.faults import Fault, map_checked, require
-from gaussjax.core.floats import eps, nonzero
 from gaussjax.core.folds import Validation, split_weights
 from gaussjax.core.public import public
 from gaussjax.regression.design import Design, LinearFit
 from gaussjax.regression.lasso.derivatives import differentiable
-from gaussjax.regression.lasso.folds import held_out_errors, shared_moments
+from gaussjax.regression.lasso.folds import shared_moments
+from gaussjax.regression.lasso.path import default_depths, penalties_at, solve_path, solve_rows
 from gaussjax.regression.lasso.problem import Problem
-from gaussjax.regression.lasso.solver import solve
-
-_MAX_STEPS = 100_000
-_GRID_SIZE = 100
+from gaussjax.regression.lasso.search import Folded, cross_validate
+from gaussjax.regression.lasso.solver import Solved
 
 
 class LassoFit(LinearFit):
@@ -114,10 +111,9 @@ def lasso(
     """
     check_penalty("penalty", penalty, (), (x.shape[1],))
     problem = _problem(Design.checked(x, y, weights, intercept), l2, standardize)
-    coef, fields = _solve(problem, penalty.reshape(1, -1), l2, tol, max_steps)
-    return LassoFit(
-        **problem.design.line(coef[0]), **fields | {"gap": fields["gap"][0]}, penalty=penalty
-    )
+    found = solve_rows(problem, rows := penalty.reshape(1, -1), tol, max_steps)
+    line = problem.design.line(differentiable(found.coef, problem, rows, l2)[0])
+    return LassoFit(**line, **_report(found._replace(gap=found.gap[0]), problem), penalty=penalty)
 
 
 @public
@@ -139,9 +135,11 @@ def lasso_path(
     with fewer rows than columns. The other arguments are those of ``lasso``.
     """
     problem = _problem(Design.checked(x, y, weights, intercept), l2, standardize)
-    penalties = _grid(problem) if penalties is None else penalties
+    penalties = penalties_at(problem, default_depths(problem)) if penalties is None else penalties
     check_penalty("penalties", penalties, ("penalties",))
-    return _path(problem, penalties, l2, tol, max_steps)
+    found = solve_path(problem, penalties, tol, max_steps)
+    coef = differentiable(found.coef, problem, penalties[:, None], l2)
+    return _path(found._replace(coef=coef), problem, penalties)
 
 
 @public
@@ -162,25 +160,22 @@ def lasso_cv(
 
     ``folds`` is a count, for folds shuffled in a fixed way, or a matrix as from
     ``gaussjax.fold_weights``. Each fold is centred and standardised on its own rows, and its
-    penalties are scaled by its share of the weight. The rest is as for ``lasso_path``.
+    penalties are scaled by its share of the weight.
+
+    By default the search starts on the penalties of ``lasso_path``, and goes on down for as long as
+    a lower one could be better. The rest is as for ``lasso_path``.
     """
     design = Design.checked(x, y, weights, intercept)
-    of_all, of_fold = shared_moments(design)
-    whole = _problem(design, l2, standardize, of_all)
-    penalties = _grid(whole) if penalties is None else penalties
-    check_penalty("penalties", penalties, ("penalties",))
+    whole = _problem(design, l2, standardize, shared_moments(design)[0])
+    if penalties is not None:
+        check_penalty("penalties", penalties, ("penalties",))
     training, held_out = split_weights(folds, weights)
-
-    def fit(training: Array) -> LassoPath:
-        share = training.sum() / weights.sum()
-        problem = _problem(Design.of(x, y, training, intercept), share * l2, standardize, of_fold)
-        return _path(problem, share * penalties, share * l2, tol, max_steps)
-
-    # All the rows are one more fold, so the solver is compiled once. Folds go in turn, as each
-    # has its own copy of a wide x and its own number of steps.
-    paths = map_checked(fit, jnp.vstack([weights, training]), in_turn=True)
-    path, others = (jax.tree.map(lambda part, i=i: part[i], paths) for i in (0, slice(1, None)))
-    scores = Validation.of(held_out_errors(design, others, held_out))
+    folded = Folded(design, jnp.vstack([weights, training]), held_out, l2)
+    penalties, (paths, errors) = cross_validate(
+        folded, whole, penalties, standardize, tol, max_steps
+    )
+    path = _path(jax.tree.map(lambda part: part[0], paths), whole, penalties)
+    scores = Validation.of(errors)
     best = jnp.argmin(scores.errors)
     return LassoCVFit(
         **design.line(path.coef[best]),
@@ -206,32 +201,11 @@ def _problem(
     return problem
 
 
-def _grid(problem: Problem) -> Array:
-    design, top = problem.design, problem.max_penalty
-    depth = jnp.where(design.count < len(design.centre), 1e-2, 1e-3).astype(top.dtype)
-    return nonzero(top) * depth ** jnp.linspace(0, 1, _GRID_SIZE, dtype=top.dtype)
+def _report(found: Solved, problem: Problem) -> dict[str, Any]:
+    fields = {"gap": found.gap, "converged": found.converged, "steps": found.steps}
+    return fields | {"max_penalty": problem.max_penalty}
 
 
-def _solve(
-    problem: Problem, penalties: Array, l2: Array, tol: Array | None, max_steps: Array | None
-) -> tuple[Array, dict[str, Any]]:
-    """The coefficients for each row of ``penalties``, and the fields that report on them."""
-    if tol is not None:
-        check_penalty("tol", tol, ())
-    fixed, rows, tol = jax.lax.stop_gradient((problem, penalties, tol))
-    found = solve(fixed, rows, tol, jnp.int32(_MAX_STEPS) if max_steps is None else max_steps)
-
-    least = fixed.thresholds(jnp.where(rows > 0, rows, jnp.inf).min(0))
-    lost = (least + fixed.ridge < 32 * eps(least)).sum()
-    require(lost <= fixed.design.count - fixed.design.intercept, Fault.PENALTY_UNRESOLVED)
-    coef = differentiable(fixed.in_data_units(found.coef), problem, penalties, l2)
-    report = {"gap": found.gap, "converged": found.converged, "steps": found.steps}
-    return coef, report | {"max_penalty": problem.max_penalty}
-
-
-def _path(problem: Problem, penalties: Array, l2: Array, tol: Any, max_steps: Any) -> LassoPath:
-    order = jnp.argsort(-penalties)
-    coef, fields = _solve(problem, penalties[order, None], l2, tol, max_steps)
-    back = jnp.argsort(order)
-    fields |= {"gap": fields["gap"][back], "penalties": penalties}
-    return LassoPath(**problem.design.line(coef[back]), **fields, _status=jnp.zeros_like(l2))
+def _path(found: Solved, problem: Problem, penalties: Array) -> LassoPath:
+    fields = problem.design.line(found.coef) | _report(found, problem)
+    return LassoPath(**fields, penalties=penalties, _status=jnp.zeros((), penalties.dtype))

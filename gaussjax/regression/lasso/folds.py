@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from gaussjax.core.control import when
 from gaussjax.core.moments import mirrored, upper_scatter
-from gaussjax.regression.design import Design, LinearFit
+from gaussjax.regression.design import Design
 from gaussjax.regression.lasso.problem import has_few_columns
 
 Moments = Callable[[Design], tuple[Array, Array]]
@@ -37,12 +36,6 @@ def shared_moments(design: Design) -> tuple[Moments, Moments]:
     return lambda _: (mirrored(whole)[:-2, :-2], whole[:-2, -2]), of_fold
 
 
-def held_out_errors(design: Design, paths: LinearFit, held_out: Array) -> Array:
-    """The weighted mean squared error of each fold's path, ``(folds, penalties)``."""
-
-    def one(fold: tuple[LinearFit, Array]) -> Array:
-        path, weights = fold
-        unseen = design.only(weights)._with(centre=path._centre, level=path._level)
-        return unseen.correlate(path.coef)[1] / weights.sum()
-
-    return jax.lax.map(one, (paths, held_out))
+def held_out_error(design: Design, coef: Array, centre: Array, level: Array, rows: Array) -> Array:
+    """The mean squared error of each line through that point, on ``rows``, which are weights."""
+    return design.only(rows)._with(centre=centre, level=level).correlate(coef)[1] / rows.sum()

@@ -6,9 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.control import when
-from gaussjax.core.floats import eps, nonzero, safe_sqrt
-from gaussjax.regression.design import Design
+from gaussjax.core.floats import nonzero, safe_sqrt
+from gaussjax.regression.design import Design, varies
 from gaussjax.regression.lasso.hessians import Implicit, Stored
 from gaussjax.regression.lasso.optimality import Point
 
@@ -45,8 +44,8 @@ class Problem(NamedTuple):
         else:
             rows, squares, cross = design.centred()
         scale = design.scale(squares) if standardize else jnp.ones_like(squares)
-        varies = squares > (4 * eps(squares) * design.centre) ** 2 * design.weights.sum()
-        per_unit = varies * jax.lax.rsqrt(nonzero(squares + l2 * scale**2))
+        used = varies(squares, design.centre, design.weights.sum())
+        per_unit = jnp.where(used, jax.lax.rsqrt(nonzero(squares + l2 * scale**2)), 0)
         ridge = l2 * (scale * per_unit) ** 2
         if few:
             hessian: Stored | Implicit = Stored(
@@ -59,7 +58,7 @@ class Problem(NamedTuple):
 
     @property
     def max_penalty(self) -> Array:
-        return 2 * (jnp.abs(self.cross) / self.scale).max()
+        return 2 * jnp.where(self.per_unit > 0, jnp.abs(self.cross) / self.scale, 0).max()
 
     def thresholds(self, penalties: Array) -> Array:
         """For a row of penalties in each lane. A constant column gets one that keeps it out."""
@@ -70,28 +69,21 @@ class Problem(NamedTuple):
     def in_data_units(self, coef: Array) -> Array:
         return coef * (self.per_unit * self.size)
 
+    def in_solver_units(self, coef: Array) -> Array:
+        return coef / nonzero(self.per_unit * self.size)
+
     @property
     def origin(self) -> Point:
         pull = self.cross * self.per_unit / self.size
         return Point(jnp.zeros_like(pull), pull, jnp.ones_like(self.size))
 
-    def at(self, coef: Array, within: Array | None, from_rows: Array | None) -> Point:
-        """The point at ``coef``, which is 0 outside any columns ``within``.
-
-        The rows give digits that a stored Hessian has lost.
-        """
-        if isinstance(hessian := self.hessian, Implicit):
-            used = slice(None) if within is None else within
-            part = Implicit(hessian.rows[:, used], hessian.per_unit[used], hessian.ridge[used])
-            residuals = self.design.target / self.size - part.fitted(coef[:, used])
-            return self._penalised(coef, hessian.correlate(residuals), (residuals**2).sum(-1))
-
-        def accurate() -> Point:
-            pull, rss = self.design.correlate(self.in_data_units(coef))
-            return self._penalised(coef, pull * self.per_unit / self.size, rss / self.size**2)
-
-        point = self.origin.moved_to(coef, hessian)
-        return point if from_rows is None else when(from_rows, accurate, point)
-
-    def _penalised(self, coef: Array, pull: Array, rss: Array) -> Point:
-        return Point(coef, pull - self.ridge * coef, rss + (self.ridge * coef**2).sum(-1))
+    def at(self, coef: Array, within: Array | None) -> Point:
+        """The point at ``coef``, which is 0 outside any columns ``within``."""
+        if isinstance(hessian := self.hessian, Stored):
+            return self.origin.moved_to(coef, hessian)
+        used = slice(None) if within is None else within
+        part = Implicit(hessian.rows[:, used], hessian.per_unit[used], hessian.ridge[used])
+        residuals = self.design.target / self.size - part.fitted(coef[:, used])
+        shrinking = self.ridge[None] * coef
+        rss = (residuals**2).sum(-1) + (shrinking * coef).sum(-1)
+        return Point(coef, hessian.correlate(residuals) - shrinking, rss)

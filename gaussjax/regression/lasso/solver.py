@@ -15,13 +15,11 @@ from gaussjax.regression.lasso.optimality import Point
 from gaussjax.regression.lasso.problem import Problem, largest_set
 
 _MAX_ROUNDS = 500
-_POLISH_ROUNDS = 24
-_EASY_STEPS = 50  # To finish in so few, a problem must be well conditioned.
 _REACH = 8  # the most by which one round on many columns lowers the penalty
 
 
 class Solved(NamedTuple):
-    coef: Array  # by lane, in the solver's units
+    coef: Array  # by lane
     gap: Array
     steps: Array
     converged: Array
@@ -30,7 +28,6 @@ class Solved(NamedTuple):
 class _Block(NamedTuple):
     point: Point
     done: Array
-    polish: Array  # how many more rounds a lane gets, beyond optimal, as long as they move it
     imbalance: Array
     steps: Array
     rounds: Array
@@ -51,17 +48,14 @@ def solve(problem: Problem, penalties: Array, tol: Array | None, max_steps: Arra
     blocks = math.ceil(count / widest)
     lanes = math.ceil(count / blocks)
     padded = jnp.pad(penalties, ((0, blocks * lanes - count), (0, 0)), mode="edge")
-    # In float32, a gradient near its rounding can hide a long way to go along a flat direction.
-    careful = tol is None and penalties.dtype == jnp.float32
     tol = jnp.zeros((), penalties.dtype) if tol is None else tol
     rate = step_size(problem.hessian, problem.origin.pull[None]) if few else None
 
     def run(last: Point, penalties: Array) -> tuple[Point, Solved]:
-        task = _Task(problem, problem.thresholds(penalties), tol, max_steps, careful, rate)
+        task = _Task(problem, problem.thresholds(penalties), tol, max_steps, rate)
         point = jax.tree.map(lambda part: jnp.broadcast_to(part, (lanes, *part.shape)), last)
         done, zero = point.is_optimal(task.thresholds, tol), jnp.int32(0)
-        polish = jnp.full(lanes, _POLISH_ROUNDS * (careful and count == 1), jnp.int32)
-        block = _Block(point, done, polish, point.rss + jnp.inf, zero, zero, jnp.array(False))
+        block = _Block(point, done, point.rss + jnp.inf, zero, zero, jnp.array(False))
         for stage in _stages(problem, lanes):
             block = jax.lax.while_loop(
                 partial(task.goes_on, stage), partial(task.round, stage), block
@@ -94,7 +88,6 @@ class _Task(NamedTuple):
     thresholds: Array
     tol: Array
     max_steps: Array
-    careful: bool
     rate: Array | None  # the step size for all the columns, if that was cheap to find
 
     def goes_on(self, stage: _Stage, block: _Block) -> Array:
@@ -106,31 +99,26 @@ class _Task(NamedTuple):
         return going & ((block.point.coef[jnp.argmin(block.done)] != 0).sum() < stage.size - 16)
 
     def round(self, stage: _Stage, block: _Block) -> _Block:
-        owed = block.polish > 0
-        (coef, steps, slow), index = self._descend(stage, block, None if stage.trial else owed)
-        point = self.problem.at(coef, index, (slow | owed).any() if self.careful else None)
+        (coef, steps, slow), index = self._descend(stage, block)
+        point = self.problem.at(coef, index)
         point = jax.vmap(choose)(block.done, block.point, point)
 
         imbalance = point.imbalance(self.thresholds)
         stuck = (imbalance > block.imbalance / 2) & (imbalance < 32 * point.rounding)
         optimal = stuck | point.is_optimal(self.thresholds, self.tol)
-        polish = jnp.where(
-            self.careful & (slow | (steps > _EASY_STEPS)), _POLISH_ROUNDS, block.polish
-        )
-        if not stage.trial:
-            moved = jnp.linalg.norm(point.coef - block.point.coef, axis=1) > 32 * point.rounding
-            polish = jnp.where(optimal & owed, moved * (block.polish - 1), polish)
-        done = block.done | (optimal & (polish == 0))
+        done = block.done | optimal
         counts = (block.steps + steps, block.rounds + 1)
-        return _Block(point, done, polish, imbalance, *counts, slow.any() | optimal.all())
+        return _Block(point, done, imbalance, *counts, slow.any() | optimal.all())
 
-    def _descend(
-        self, stage: _Stage, block: _Block, polish: Array | None
-    ) -> tuple[Round, Array | None]:
+    def _descend(self, stage: _Stage, block: _Block) -> tuple[Round, Array | None]:
         """One round, and the columns that it was on."""
         point, done, hessian = block.point, block.done, self.problem.hessian
         run = partial(
-            descend, tol=self.tol, done=done, polish=polish, budget=self.max_steps - block.steps
+            descend,
+            tol=self.tol,
+            done=done,
+            exact=not stage.trial,
+            budget=self.max_steps - block.steps,
         )
         if stage.size is None:
             rate = step_size(hessian, point.pull) if self.rate is None else self.rate
