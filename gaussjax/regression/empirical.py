@@ -36,15 +36,17 @@ class _Coding(NamedTuple):
     """
 
     spread: Array  # the variance of the targets
+    signals: Array  # the variance that each multiple adds to the targets, for each unit of it
     units: Array | None  # the multiples at which signal equals noise, or None if they stay 1
 
-    @property
-    def floor(self) -> Array:
-        """The rounding in the targets, which is all that data without noise have."""
-        return (4 * eps(self.spread)) ** 2 * self.spread
+    def floor(self, gains: Array) -> Array:
+        """The rounding in the targets and the fit, which is all that data without noise have."""
+        return (2 * eps(gains)) ** 2 * (self.spread + (gains * self.signals).sum())
 
     def noise(self, params: Array, given: Array | None) -> Array:
-        return self.floor + self.spread * jnp.exp(params[0]) if given is None else given
+        if given is not None:
+            return given
+        return self.floor(self.gains(params)) + self.spread * jnp.exp(params[0])
 
     def gains(self, params: Array) -> Array:
         if self.units is None:
@@ -101,7 +103,8 @@ def maximise_evidence(
     (a, b), given = standardised(fixed[0].rows, *fixed[1:3]), fixed[3]
     df, energy = jnp.maximum(fixed[0].count - digest.intercept, 1), b @ b
     spread = jnp.where(energy > 0, energy / df, nonzero(fixed[0].centre[-1] ** 2))
-    spectrum, coding = _Spectrum.of(a, b, df), _Coding(spread, None)
+    spectrum, squares = _Spectrum.of(a, b, df), (a**2).sum(0)
+    coding = _Coding(spread, squares.sum() / df, None)
     first_noise, gain = _survey(spectrum, coding, given, free_scale)
     log_noise = jnp.log(first_noise / spread)
 
@@ -111,14 +114,13 @@ def maximise_evidence(
         return -infer(digest, mean, prior, coding.noise(params, noise)).log_evidence / df
 
     if ard:
-        start = _Coding(spread, first_noise / nonzero((a**2).sum(0)))
+        start = _Coding(spread, squares / df, first_noise / nonzero(squares))
         # Each column starts well clear of 0, where its slope would vanish.
         params = start.encode(log_noise, gain, least=1.0)
         coding, best = _in_legs(lambda *at: loss(fixed, *at), start, params, given, df, max_steps)
     else:
-        coding = _Coding(
-            spread, first_noise / nonzero(spectrum.power.max()) if free_scale else None
-        )
+        if free_scale:
+            coding = coding._replace(units=first_noise / nonzero(spectrum.power.max()))
         best = _minimise(
             lambda at: spectrum.loss(coding.noise(at, given), coding.gains(at)[0], spread),
             coding.encode(log_noise, gain),
@@ -141,14 +143,16 @@ def _survey(
     steps = jnp.linspace(-12, 3.5 * span, _SURVEY_SIZE, dtype=spread.dtype)
     typical = spectrum.df / nonzero(spectrum.power.sum())
 
+    one = jnp.ones_like(spread)
+
     def candidate(step: Array) -> tuple[Array, Array]:
         if not free_scale:
-            return coding.floor + spread * jnp.exp(-step), jnp.ones_like(step)
+            return coding.floor(one) + spread * jnp.exp(-step), one
         if given is not None:
             return given, typical * jnp.minimum(given, spread) * jnp.exp(step)
         ratio = typical * jnp.exp(step)
-        noise = jnp.maximum(spectrum.misfit(ratio) / spectrum.df, coding.floor)
-        return noise, ratio * noise
+        noise = jnp.maximum(spectrum.misfit(ratio) / spectrum.df, coding.floor(0 * one))
+        return jnp.maximum(noise, coding.floor(ratio * noise)), ratio * noise
 
     noises, gains = jax.vmap(candidate)(steps)
     values = jax.vmap(spectrum.loss, (0, 0, None))(noises, gains, spread)

@@ -125,7 +125,7 @@ def test_bad_penalties_are_named(rng):
         with pytest.raises(ValueError, match=words):
             gj.lasso(x, y, **options)
     with pytest.raises(ValueError, match="penalty is lost"):
-        gj.lasso(x, y, 1e-14)
+        gj.lasso(x, y, 1e-10)
 
 
 def test_a_path_through_both_working_sets_in_any_order(rng):

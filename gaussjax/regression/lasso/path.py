@@ -6,12 +6,14 @@ from jax import Array
 
 from gaussjax.core.checks import check_penalty
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.floats import eps, nonzero
+from gaussjax.core.floats import nonzero
 from gaussjax.regression.lasso.problem import Problem
 from gaussjax.regression.lasso.solver import Solved, solve
 
 _MAX_STEPS = 100_000
 _GRID_SIZE = 100
+# In the solver's units. On wide data, a third of this was seen to pick the wrong columns.
+LEAST_THRESHOLD = 3e-12
 
 
 def default_depths(problem: Problem) -> Array:
@@ -35,7 +37,7 @@ def solve_rows(
     found = solve(problem, rows, tol, jnp.int32(_MAX_STEPS) if max_steps is None else max_steps)
 
     least = problem.thresholds(jnp.where(rows > 0, rows, jnp.inf).min(0))
-    lost = (least + problem.ridge < 32 * eps(least)).sum(dtype=least.dtype)
+    lost = (least + problem.ridge < LEAST_THRESHOLD).sum(dtype=least.dtype)
     require(lost + problem.design.intercept <= problem.design.count, Fault.PENALTY_UNRESOLVED)
     return found._replace(coef=problem.in_data_units(found.coef))
 

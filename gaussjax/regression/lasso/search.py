@@ -13,13 +13,12 @@ from gaussjax.core.floats import nonzero
 from gaussjax.regression.design import Design
 from gaussjax.regression.lasso.derivatives import differentiable
 from gaussjax.regression.lasso.folds import held_out_error, shared_moments
-from gaussjax.regression.lasso.path import default_depths, penalties_at, solve_path
+from gaussjax.regression.lasso.path import LEAST_THRESHOLD, default_depths, penalties_at, solve_path
 from gaussjax.regression.lasso.problem import Problem
 from gaussjax.regression.lasso.solver import Solved
 
 _FURTHER = 3.0  # how many decades each extension adds
 _WORTHWHILE = 1e-3  # the share of the error that is worth an extension
-_LEAST_THRESHOLD = 1e-12  # in the solver's units, where a gradient's rounding is about 1e-15
 _LAST_FEW = 8  # the penalties from which the error is extrapolated
 
 
@@ -161,4 +160,4 @@ def _deepest(problem: Problem) -> Array:
     # The rows by themselves determine the coefficients of a few columns in large units.
     last = (problem.per_unit > 0).sum() - 1
     index = jnp.where(last < problem.design.count - 1, last, problem.design.count // 4)
-    return jnp.rint(jnp.log10(ordered[index.astype(jnp.int32)] / _LEAST_THRESHOLD))
+    return jnp.rint(jnp.log10(ordered[index.astype(jnp.int32)] / LEAST_THRESHOLD)) - 1
