@@ -118,7 +118,8 @@ def reduce_in_blocks(
 
 
 def _add(first: T, second: T) -> T:
-    return jax.tree.map(jnp.add, first, second)
+    # XLA would scatter a block's rows straight into the total, which makes one long running sum.
+    return jax.tree.map(jnp.add, first, jax.lax.optimization_barrier(second))
 
 
 def _zeros(function: Callable[..., T], *arguments: Any) -> T:

@@ -19,13 +19,19 @@ from gaussjax.core.faults import map_checked
 from gaussjax.core.floats import nonzero, safe_log, safe_sqrt
 from gaussjax.core.folds import split_weights
 from gaussjax.core.public import public
-from gaussjax.discriminant import checks
 from gaussjax.discriminant.classes import Classes
+from gaussjax.discriminant.columns import Columns
 from gaussjax.discriminant.covariances import Factored
+from gaussjax.discriminant.factoring import require_spread
 from gaussjax.discriminant.linear import LinearClassifier, pooled_divisor, tied_fields
+from gaussjax.discriminant.present import (
+    with_priors_of_present_classes,
+    with_rank_of_present_classes,
+)
 from gaussjax.optim.proximal import soft_threshold
 
 _GRID_SIZE = 30
+_EVEN_UP_TO = 10  # standard errors
 
 
 class ShrunkenCentroids(LinearClassifier):
@@ -50,24 +56,24 @@ class _Offsets(NamedTuple):
     scores: Array
     errors: Array  # of each class's offset, in units of std
     std: Array
-    live: Array
+    columns: Columns
 
     @classmethod
     def of(cls, classes: Classes) -> "_Offsets":
         within = classes.squares().sum(0)
-        live = checks.live_columns(classes, within)
+        live = (columns := Columns.varying(classes, within)).live
         std = safe_sqrt(within / pooled_divisor(classes, True))
         # Adding the median keeps a column from standing out by a small deviation alone.
         varies = live & (std > 0)
         std += jnp.where(
             varies.any(), jnp.nanmedian(jnp.where(varies | ~varies.any(), std, jnp.nan)), 0
         )
-        checks.require_spread(std, live)
+        require_spread(std, live)
         std = jnp.where(live, nonzero(std), 1)
         shares = 1 / nonzero(classes.counts) - 1 / classes.counts.sum()
         errors = safe_sqrt(classes.present * shares)[:, None]
         return cls(
-            live * (classes.means - classes.centre) / std / nonzero(errors), errors, std, live
+            live * (classes.means - classes.centre) / std / nonzero(errors), errors, std, columns
         )
 
     def shrunk(self, threshold: Array) -> Array:
@@ -75,6 +81,8 @@ class _Offsets(NamedTuple):
         return self.errors * soft_threshold(self.scores, threshold)
 
 
+@with_priors_of_present_classes
+@with_rank_of_present_classes
 @public
 def shrunken_centroids(
     x: UncheckedRows,
@@ -97,9 +105,9 @@ def shrunken_centroids(
     """
     classes = Classes.checked(x, labels, weights, num_classes)
     offsets = _Offsets.of(classes)
-    fields = tied_fields(classes, priors, Factored(offsets.std), offsets.live)
+    fields = tied_fields(classes, priors, Factored(offsets.std), offsets.columns)
     if threshold is None:
-        thresholds = jnp.abs(offsets.scores).max() * jnp.linspace(1, 0, _GRID_SIZE, dtype=x.dtype)
+        thresholds = _grid(jnp.abs(offsets.scores).max())
         errors = _cross_validate(classes, priors, thresholds, folds)
         threshold = thresholds[jnp.argmin(errors)]
         fields |= {"thresholds": thresholds, "errors": errors}
@@ -107,6 +115,15 @@ def shrunken_centroids(
     shrunk = offsets.shrunk(threshold)
     fields |= {"means": classes.centre + offsets.std * shrunk, "selected": (shrunk != 0).any(0)}
     return ShrunkenCentroids(**fields, threshold=threshold, scores=offsets.scores)
+
+
+def _grid(largest: Array) -> Array:
+    """From the score that leaves no column down to 0.
+
+    Columns of noise have scores of a few units, so it stays fine there however large that one is.
+    """
+    even, places = jnp.minimum(largest, _EVEN_UP_TO), jnp.linspace(1, 0, _GRID_SIZE)
+    return (even * places * jnp.maximum(largest / _EVEN_UP_TO, 1) ** places**2).at[0].set(largest)
 
 
 def _cross_validate(classes: Classes, priors: Array | None, thresholds: Array, folds: Any) -> Array:

@@ -9,6 +9,7 @@ from jax import Array
 from gaussjax.core.blocks import sum_in_blocks
 from gaussjax.core.checks import check_rows
 from gaussjax.core.faults import Fault, require
+from gaussjax.core.gram import reflected
 from gaussjax.core.grouping import group_means, group_powers, group_scatters
 from gaussjax.core.labels import as_groups
 from gaussjax.core.moments import mirrored, upper_scatter
@@ -77,6 +78,20 @@ class Classes(Pytree):
     def scatters(self) -> Array:
         """Each class's scatter matrix, in the time of one."""
         return group_scatters(self.x, self.labels, self.weights, self.means)
+
+    def pooled_root(self) -> Array:
+        """The R with ``RᵀR`` the pooled scatter, from the rows. It has no derivative."""
+        return reflected(self.residuals(), weights=self.weights)
+
+    def roots(self) -> Array:
+        """The same for each class's scatter."""
+        fixed = jax.lax.stop_gradient(self)
+
+        def one(label: Array) -> Array:
+            weights = jnp.where(fixed.labels == label, fixed.weights, 0)
+            return reflected(fixed.x, weights=weights, centre=fixed.means[label])
+
+        return jax.lax.map(one, jnp.arange(len(self.counts)))
 
     def total_variances(self, within: Array) -> Array:
         """Each column's overall variance, from its pooled sum of squares."""

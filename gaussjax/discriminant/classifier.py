@@ -1,6 +1,6 @@
 """What fitted classifiers answer."""
 
-import math
+import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,17 +11,22 @@ from jax import Array
 from gaussjax.core.arguments import Integers, Labels, Rows, UncheckedRows, Weights
 from gaussjax.core.blocks import map_in_blocks
 from gaussjax.core.checks import check_choice
+from gaussjax.core.control import when
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.floats import eps, safe_log
+from gaussjax.core.floats import safe_log
 from gaussjax.core.grouping import group_counts
 from gaussjax.core.labels import as_groups
 from gaussjax.core.public import public, public_property
 from gaussjax.core.pytree import static
 from gaussjax.core.result import Fitted
+from gaussjax.core.rounding import given_eps
 from gaussjax.core.shapes import draw_shape, expect_columns
 from gaussjax.core.special import log_kernel, log_unit_gamma
 from gaussjax.discriminant import leave_one_out
+from gaussjax.discriminant.columns import Columns
 from gaussjax.discriminant.covariances import Factored, LowRank
+
+_SAME_COUNT = 1e-6  # A transformation may have rounded the weights to float32 since the fit.
 
 
 class Classifier(Fitted):
@@ -74,7 +79,8 @@ class Classifier(Fitted):
 class GenerativeClassifier(Classifier):
     """A classifier with a Gaussian, or a Student-t, for each class.
 
-    A column that is constant in the training rows has no say in predictions.
+    A column that is constant in the training rows has no say in predictions. Nor, in a full
+    covariance with no shrinkage or prior, has one that the columns before it determine.
 
     Attributes:
         means: The centre of each class, ``(classes, d)``.
@@ -86,21 +92,24 @@ class GenerativeClassifier(Classifier):
     counts: Array
     df: Array | None
     _cov: Factored | LowRank  # one, if tied, and otherwise a stack
-    _live: Array  # the columns that are not constant
+    _live: Array  # the columns that have a say
     _divisors: Array  # of each class's scatter; 0 if the covariance is more than that
     unbiased: bool = static()
     tied: bool = static()
+    _slack: Array | None = dataclasses.field(default=None, kw_only=True)  # as in ``Columns``
+    _slopes: Array | None = dataclasses.field(default=None, kw_only=True)
 
     @public_property
     def covs(self) -> Array:
         """Each class's covariance, or the scale of its Student-t, ``(classes, d, d)``."""
-        return self._each(
-            lambda cov, _: cov.dense() * jnp.outer(self._live, self._live), self.means
-        )
+        lift = self._columns.lift
+        return self._each(lambda cov, _: lift(lift(cov.dense()).T), self.means)
 
     @public_property
     def variances(self) -> Array:
-        """The diagonals of ``covs``, which are never formed."""
+        """The diagonals of ``covs``. A diagonal or wide fit never forms those."""
+        if self._slopes is not None:
+            return jnp.diagonal(self.covs, axis1=1, axis2=2)
         return self._each(lambda cov, _: cov.variances() * self._live, self.means)
 
     @public
@@ -113,8 +122,9 @@ class GenerativeClassifier(Classifier):
         )
         density = map_in_blocks(lambda x: jax.nn.logsumexp(joint(x), axis=1), x, width)
         require(jnp.isfinite(density), Fault.UNSCORED)
-        moved = jnp.abs(x - self.means[0]) > 8 * eps(x) * jnp.abs(self.means[0])
-        return jnp.where((moved & ~self._live).any(1), -jnp.inf, density)
+        std = jnp.sqrt(self.priors @ self._each(lambda cov, _: cov.variances(), self.means))
+        broken = self._columns.broken_by(x, self.means[0], std, given_eps("x"))
+        return jnp.where(broken, -jnp.inf, density)
 
     @public
     def sample(
@@ -140,7 +150,7 @@ class GenerativeClassifier(Classifier):
             gaps, _ = jax.lax.scan(fill, self.means[labels], classes)
         if self.df is not None:
             gaps *= jnp.exp(-log_unit_gamma(keys[2], self.df[labels, None] / 2, gaps[:, :1]) / 2)
-        rows = self.means[labels] + self._live * gaps
+        rows = self.means[labels] + self._columns.lift(gaps)
         return rows.reshape(*shape, len(self._live)), labels.reshape(shape)
 
     @public
@@ -154,16 +164,19 @@ class GenerativeClassifier(Classifier):
         labels = as_groups("labels", labels, weights, len(self.counts))
         require((self._divisors > 0) | (self.counts == 0), Fault.NO_CLOSED_FORM)
         counts = group_counts(labels, weights, len(self.counts))
-        require(jnp.abs(counts - self.counts) <= math.sqrt(eps(x)) * counts, Fault.OTHER_ROWS)
-        removal = leave_one_out.Removal.of(
-            labels, weights, self.counts, self._divisors, self.unbiased
-        )
+        require(jnp.abs(counts - self.counts) <= _SAME_COUNT * counts, Fault.OTHER_ROWS)
+        removal = leave_one_out.Removal.of(labels, weights, counts, self._divisors, self.unbiased)
         squared = map_in_blocks(self._squared, x, self.means.size)
         if self.tied:
             scores = removal.tied(squared, self._squared(self.means))
         else:
             scores = removal.separate(squared, self._live.sum()) - self._half_log_dets()
+        scores = removal.refitted(scores, squared, x, weights, self._live, self.tied)
         return jax.nn.softmax(scores + safe_log(self.priors))
+
+    @property
+    def _columns(self) -> Columns:
+        return Columns(self._live, self._slack, self._slopes)
 
     def _each(self, function: Callable[[Any, Array], Any], each: Array, cov: Any = None) -> Any:
         """``function(covariance, entry)`` for every class."""
@@ -173,9 +186,9 @@ class GenerativeClassifier(Classifier):
     def _half_log_dets(self, cov: Any = None) -> Array:
         return self._each(lambda cov, _: cov.half_log_det(), self.means, cov)
 
-    def _squared(self, x: Array, seen: Any = True, cov: Any = None) -> Array:
+    def _squared(self, x: Array, used: Any = None, cov: Any = None) -> Array:
         """The squared distance of each row from each class."""
-        used = self._live & seen
+        used = self._live if used is None else used
 
         def to_class(cov: Any, mean: Array) -> Array:
             return cov.squared(used * (x - mean))
@@ -193,15 +206,23 @@ class GenerativeClassifier(Classifier):
     def _marginal_scorer(self, x: Array) -> tuple[Callable[[Array], Array], int]:
         expect_columns(x, len(self._live))
 
+        def each(function: Callable[[Any], Any]) -> Any:
+            return function(self._cov) if self.tied else jax.vmap(function)(self._cov)
+
+        def from_roots(seen: Array) -> tuple[Array, Any]:
+            assert isinstance(self._cov, Factored)
+            factor = self._cov.factor if self.tied else self._cov.factor[jnp.argmax(self.counts)]
+            used = self._columns.independent(factor, seen)
+            return used, each(lambda cov: Factored(self._columns.factor_of(cov.factor, used)))
+
         def one(row: Array) -> Array:
             seen = ~jnp.isnan(row)
-            cov = (
-                self._cov.of_seen(seen)
-                if self.tied
-                else jax.vmap(lambda c: c.of_seen(seen))(self._cov)
-            )
-            squared = self._squared(jnp.where(seen, row, 0)[None], seen, cov)[0]
-            return self._log_joint(squared, self._live & seen, self._half_log_dets(cov))
+            used, cov = self._live & seen, each(lambda cov: cov.of_seen(seen))
+            if self._slopes is not None:
+                delicate = self._slopes.any() | each(Factored.is_delicate).any()
+                used, cov = when(delicate, lambda: from_roots(seen), (used, cov))
+            squared = self._squared(jnp.where(seen, row, 0)[None], used, cov)[0]
+            return self._log_joint(squared, used, self._half_log_dets(cov))
 
         width = self.means.size + sum(part.size for part in jax.tree.leaves(self._cov))
         return lambda x: jax.lax.map(one, x, batch_size=max(2**20 // width, 1)), len(self._live)

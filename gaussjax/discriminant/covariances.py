@@ -4,11 +4,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.lapack import cholesky
+from gaussjax.core.control import when
+from gaussjax.core.gram import differentiable_factor, gram_root, reflected_columns
 from gaussjax.core.linalg import solve_factored, whiten_queries
 from gaussjax.core.moments import gram
 from gaussjax.core.pytree import Pytree
 from gaussjax.distributions import conditioning, factors
+
+_LONG_ROWS = 1e3  # Beyond this length, a difference of squares would lose six digits.
 
 
 class Factored(Pytree):
@@ -34,6 +37,10 @@ class Factored(Pytree):
         """The covariance of some columns, with the identity in place of the others."""
         return Factored(conditioning.factor_of_seen(self.factor, seen)[0])
 
+    def is_delicate(self) -> Array:
+        """Whether ``of_seen``, which forms the covariance, would lose over six digits."""
+        return (factors.pivots(self.factor) ** 2 < 1e-6 * self.variances()).any()
+
     def draw(self, key: Array, count: int) -> Array:
         white = jax.random.normal(key, (count, len(self.factor)), self.factor.dtype)
         return factors.colour(self.factor, white)
@@ -54,12 +61,23 @@ class LowRank(Pytree):
 
     @classmethod
     def of(cls, std: Array, rows: Array) -> "LowRank":
-        return cls(std, rows, cholesky(rows @ rows.T + jnp.eye(len(rows), dtype=rows.dtype)))
+        identity = jnp.eye(len(rows), dtype=rows.dtype)
+        matrix = rows @ rows.T + identity
+        root = gram_root(matrix, lambda: reflected_columns(rows, identity))
+        return cls(std, rows, differentiable_factor(root.upper, matrix))
 
     def squared(self, gaps: Array) -> Array:
         white = gaps / self.std
         explained = whiten_queries(self.inner, white @ self.rows.T)
-        return jnp.maximum((white**2).sum(-1) - (explained**2).sum(-1), 0)
+        difference = jnp.maximum((white**2).sum(-1) - (explained**2).sum(-1), 0)
+
+        def as_a_sum() -> Array:
+            """The least value of ``‖white - mix @ rows‖² + ‖mix‖²``, refined once."""
+            mix = solve_factored(self.inner, self.rows @ white.T).T
+            mix += solve_factored(self.inner, self.rows @ (white - mix @ self.rows).T - mix.T).T
+            return ((white - mix @ self.rows) ** 2).sum(-1) + (mix**2).sum(-1)
+
+        return when(jnp.abs(self.inner).max() > _LONG_ROWS, as_a_sum, difference)
 
     def solve(self, rows: Array) -> Array:
         white = rows / self.std

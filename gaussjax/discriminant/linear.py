@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from gaussjax.core.arguments import (
@@ -23,12 +24,21 @@ from gaussjax.core.floats import eps, nonzero, safe_log, safe_sqrt
 from gaussjax.core.linalg import leading_eigenvectors
 from gaussjax.core.public import public, public_property
 from gaussjax.core.pytree import static
+from gaussjax.core.settings import is_traced
 from gaussjax.core.shapes import expect_columns
-from gaussjax.discriminant import checks
+from gaussjax.discriminant import factoring
 from gaussjax.discriminant.classes import Classes
 from gaussjax.discriminant.classifier import GenerativeClassifier
+from gaussjax.discriminant.columns import Columns
 from gaussjax.discriminant.covariances import Factored, LowRank
+from gaussjax.discriminant.factoring import Estimate
+from gaussjax.discriminant.present import (
+    too_many_directions,
+    with_priors_of_present_classes,
+    with_rank_of_present_classes,
+)
 from gaussjax.estimation import shrinkage as shrinking
+from gaussjax.estimation.counting import require_counts
 
 
 class LinearClassifier(GenerativeClassifier):
@@ -66,15 +76,24 @@ class LinearClassifier(GenerativeClassifier):
         expect_columns(x, len(self._live))
         return (x - self._centre) @ self._discriminants()[1]
 
-    @public
     def boundary(self) -> tuple[Array, Array]:
-        """For two classes, the w and x₀ for which class 1 has probability ``σ(w @ (x - x₀))``."""
-        if len(self.means) != 2:
-            raise ValueError(f"A boundary is between 2 classes, but there are {len(self.means)}.")
-        gap, odds = self.means[1] - self.means[0], jnp.log(self.priors[1] / self.priors[0])
+        """For two classes, the w and x₀ for which the second has probability ``σ(w @ (x - x₀))``."""
+        counts = self.counts
+        known = not is_traced(counts) and counts.ndim == 1 and not np.isnan(counts).any()
+        count = np.count_nonzero(counts) if known else min(counts.shape[-1], 2)
+        if count != 2:
+            raise ValueError(f"A boundary is between 2 classes, but there are {count}.")
+        return self._boundary()
+
+    @public
+    def _boundary(self) -> tuple[Array, Array]:
+        (pair,) = jnp.nonzero(self.counts, size=2)
+        (first, second), priors = self.means[pair], self.priors[pair]
+        gap, odds = second - first, jnp.log(priors[1] / priors[0])
         normal = self._solve(gap[None])[0]
-        require(jnp.isfinite(odds / (gap @ normal)), Fault.NO_BOUNDARY)
-        return normal, self.means[0] + gap * (1 / 2 - odds / (gap @ normal))
+        two = jnp.count_nonzero(self.counts) == 2
+        require(two & jnp.isfinite(odds / (gap @ normal)), Fault.NO_BOUNDARY)
+        return normal, first + gap * (1 / 2 - odds / (gap @ normal))
 
     @property
     def _centre(self) -> Array:
@@ -88,7 +107,8 @@ class LinearClassifier(GenerativeClassifier):
         weighted = safe_sqrt(self.priors)[:, None] * (self.means - self._centre)
         solved = self._solve(weighted)
         spreads, mixes = leading_eigenvectors(solved @ weighted.T, self.rank)
-        real = spreads > 8 * eps(spreads) * spreads[:1]
+        most = jnp.minimum(jnp.count_nonzero(self.priors) - 1, self._live.sum())
+        real = (spreads > 8 * eps(spreads) * spreads[:1]) & (jnp.arange(self.rank) < most)
         scalings = solved.T @ mixes * jnp.where(real, jax.lax.rsqrt(nonzero(spreads)), 0)
         return real * spreads, scalings
 
@@ -121,7 +141,9 @@ class LinearClassifier(GenerativeClassifier):
         return score, max(self.means.shape)
 
 
-def tied_fields(classes: Classes, priors: Array | None, cov: Any, live: Array) -> dict[str, Any]:
+def tied_fields(
+    classes: Classes, priors: Array | None, cov: Any, columns: Columns
+) -> dict[str, Any]:
     """The fields of a ``LinearClassifier``, as they are unless a fit says otherwise."""
     count, d = classes.means.shape
     return {
@@ -130,7 +152,7 @@ def tied_fields(classes: Classes, priors: Array | None, cov: Any, live: Array) -
         "counts": classes.counts,
         "df": None,
         "_cov": cov,
-        "_live": live,
+        **columns.fields,
         "_divisors": 0 * classes.counts,
         "unbiased": False,
         "tied": True,
@@ -140,10 +162,13 @@ def tied_fields(classes: Classes, priors: Array | None, cov: Any, live: Array) -
 
 def pooled_divisor(classes: Classes, unbiased: bool) -> Array:
     divisor = classes.counts.sum() - unbiased * classes.present.sum()
+    require_counts(classes.counts.sum(), classes.sizes.sum(), unbiased * classes.present.sum())
     require(divisor > 0, Fault.FEW_POOLED_ROWS)
     return divisor
 
 
+@with_priors_of_present_classes
+@with_rank_of_present_classes
 @public
 def lda(
     x: UncheckedRows,
@@ -162,7 +187,8 @@ def lda(
     Args:
         x: The rows, ``(n, d)`` or ``(n,)``.
         labels: Each row's class, from 0. A class without rows gets probability 0.
-        priors: The class probabilities, up to a factor. By default, their frequencies.
+        priors: The class probabilities, up to a factor: one for each label from 0, or for each
+            that has rows. By default, their frequencies.
         num_classes: Needed only when ``labels`` is traced.
         weights: How many times each row counts.
         shrinkage: As in ``fit_gaussian``. More columns than rows need some, and then no d by d
@@ -180,35 +206,53 @@ def lda(
     classes, (n, d) = Classes.checked(x, labels, weights, num_classes), x.shape
     divisor = pooled_divisor(classes, unbiased)
     scatter = classes.pooled_scatter() if d <= max(n, 64) else None
-    shrinkage = shrinking.intensity(shrinkage, classes.residuals(), weights, target, scatter)
+    shrinkage = shrinking.intensity(
+        shrinkage, classes.residuals(), weights, target, scatter, classes.present.sum()
+    )
     if scatter is not None:
-        live = checks.live_columns(classes, jnp.diag(scatter))
-        pooled = shrinking.shrink(scatter / divisor, shrinkage, target)
-        cov: Any = Factored(checks.pooled_factor(classes, pooled, live))
+        cov, columns = _dense(classes, scatter, divisor, shrinkage, target)
     else:
-        within = classes.squares().sum(0)
-        live = checks.live_columns(classes, within)
-        goal = shrinking.shrink(within / divisor, 1, target)
-        cov = _low_rank(classes, jnp.where(live, shrinkage * goal, 1), (1 - shrinkage) / divisor)
-        checks.require_spread(goal, live)
-        resolved = eps(x) ** 0.75 * jnp.diag(cov.inner).max() ** 2 < 1
-        require((shrinkage > 0) & resolved, Fault.FEW_POOLED_ROWS)
-    fields = tied_fields(classes, priors, cov, live)
+        cov, columns = _low_rank(classes, divisor, shrinkage, target)
+    fields = tied_fields(classes, priors, cov, columns)
     fields |= {"_divisors": jnp.full(num_classes, (shrinkage == 0) * divisor), "unbiased": unbiased}
     if rank is None or rank == fields["rank"]:
         return LinearClassifier(**fields)
     if not 1 <= rank < fields["rank"]:
-        raise ValueError(f"`rank` is {rank}, but these data have 1 to {fields['rank']} directions.")
+        raise too_many_directions(rank, fields["rank"])
     return LinearClassifier(**fields)._with(rank=rank)._reduced()
 
 
-def _low_rank(classes: Classes, variances: Array, share: Array) -> LowRank:
-    std = jnp.sqrt(nonzero(variances))
+def _dense(
+    classes: Classes, scatter: Array, divisor: Array, shrinkage: Array, target: str
+) -> tuple[Any, Columns]:
+    columns, pooled = Columns.varying(classes, jnp.diag(scatter)), scatter / divisor
+
+    def roots() -> Array:
+        root = classes.pooled_root() / jnp.sqrt(divisor)
+        return shrinking.shrunk_root(root, pooled, shrinkage, target)[None]
+
+    estimate = Estimate(shrinking.shrink(pooled, shrinkage, target)[None], roots, shrinkage)
+    factor, columns = factoring.pooled_factor(classes, estimate, columns)
+    return Factored(factor), columns
+
+
+def _low_rank(
+    classes: Classes, divisor: Array, shrinkage: Array, target: str
+) -> tuple[Any, Columns]:
+    within = classes.squares().sum(0)
+    columns, goal = Columns.varying(classes, within), shrinking.shrink(within / divisor, 1, target)
+    factoring.require_spread(goal, columns.live)
+    std = jnp.sqrt(nonzero(jnp.where(columns.live, shrinkage * goal, 1)))
     # With full shrinkage the rows vanish, and their root would hide the slope in it.
-    weights = classes.weights * (share + eps(std) ** 2 / classes.counts.sum())
-    return LowRank.of(std, safe_sqrt(weights)[:, None] * classes.residuals() / std)
+    weights = classes.weights * ((1 - shrinkage) / divisor + eps(std) ** 2 / classes.counts.sum())
+    rows = safe_sqrt(weights)[:, None] * (columns.live * classes.residuals()) / std
+    # A shrinkage that is lost in 1 - shrinkage is none.
+    require(1 - shrinkage < 1, Fault.FEW_POOLED_ROWS)
+    return LowRank.of(std, rows), columns
 
 
+@with_priors_of_present_classes
+@with_rank_of_present_classes
 @public
 def diagonal_lda(
     x: UncheckedRows,
@@ -222,6 +266,7 @@ def diagonal_lda(
     """LDA with independent columns, in O(nd). The arguments are those of ``lda``."""
     classes = Classes.checked(x, labels, weights, num_classes)
     within = classes.squares().sum(0)
-    live = checks.live_columns(classes, within)
-    std = checks.pooled_factor(classes, within / pooled_divisor(classes, unbiased), live)
-    return LinearClassifier(**tied_fields(classes, priors, Factored(std), live))
+    columns = Columns.varying(classes, within)
+    estimate = Estimate(within[None] / pooled_divisor(classes, unbiased))
+    std, columns = factoring.pooled_factor(classes, estimate, columns)
+    return LinearClassifier(**tied_fields(classes, priors, Factored(std), columns))

@@ -12,16 +12,20 @@ from gaussjax.core.arguments import GroupCount, Labels, Parameter, Rows, Uncheck
 from gaussjax.core.blocks import strips
 from gaussjax.core.checks import check_choice, check_share
 from gaussjax.core.floats import nonzero
+from gaussjax.core.gram import reflected
 from gaussjax.core.linalg import invert_lower
 from gaussjax.core.memory import refuse_oversized
 from gaussjax.core.public import public
 from gaussjax.core.shapes import expect_columns
-from gaussjax.discriminant import checks
 from gaussjax.discriminant.classes import Classes
 from gaussjax.discriminant.classifier import GenerativeClassifier
+from gaussjax.discriminant.columns import Columns
 from gaussjax.discriminant.covariances import Factored
+from gaussjax.discriminant.factoring import Estimate, class_factors
+from gaussjax.discriminant.present import with_priors_of_present_classes
 from gaussjax.estimation.conjugate import NormalInverseWishart
-from gaussjax.estimation.shrinkage import TARGETS, shrink
+from gaussjax.estimation.counting import require_counts
+from gaussjax.estimation.shrinkage import TARGETS, shrink, shrunk_root
 
 _STRUCTURES = ("full", "diagonal")
 
@@ -64,16 +68,16 @@ def _per_class(values: Array, like: Array) -> Array:
 
 
 def _classifier(
-    classes: Classes, priors: Array | None, covs: Array, live: Array, **fields: Any
+    classes: Classes, priors: Array | None, estimate: Estimate, columns: Columns, **fields: Any
 ) -> QuadraticClassifier:
     usual = {"means": classes.means, "df": None, "_divisors": 0 * classes.counts, "unbiased": False}
+    stack, columns = class_factors(classes, estimate, columns)
     return QuadraticClassifier(
         priors=classes.priors(priors),
         counts=classes.counts,
-        _cov=Factored(checks.class_factors(classes, covs, live)),
-        _live=live,
+        _cov=Factored(stack),
         tied=False,
-        **usual | fields,  # type: ignore[arg-type]
+        **usual | columns.fields | fields,  # type: ignore[arg-type]
     )
 
 
@@ -87,18 +91,34 @@ def _regularised(
     target: str = "diagonal",
 ) -> QuadraticClassifier:
     scatters, within = _scatters(classes, structure)
+    columns = Columns.varying(classes, within)
+    require_counts(classes.counts, classes.sizes, int(unbiased))
     divisors = jnp.maximum(classes.counts - unbiased, 0)
     own = scatters / _per_class(nonzero(divisors), scatters)
     pooled = scatters.sum(0) / nonzero(divisors.sum())
     goal: Any = {"total": classes.total_variances(within), "unit": jnp.ones_like(within)}.get(
         target, target
     )
-    covs = jax.vmap(lambda cov: shrink((1 - pooling) * cov + pooling * pooled, shrinkage, goal))(
-        own
-    )
+    mixed = (1 - pooling) * own + pooling * pooled
+
+    def roots() -> Array:
+        each = classes.roots()
+        shared = reflected(jax.lax.collapse(each, 0, 2)) * jnp.sqrt(
+            pooling / nonzero(divisors.sum())
+        )
+
+        def one(root: Array, divisor: Array, cov: Array) -> Array:
+            root = jnp.vstack([root * jnp.sqrt((1 - pooling) / nonzero(divisor)), shared])
+            return shrunk_root(root, cov, shrinkage, goal)
+
+        return jax.vmap(one)(each, divisors, mixed)
+
+    covs = jax.vmap(lambda cov: shrink(cov, shrinkage, goal))(mixed)
+    estimate = Estimate(covs, roots, shrinkage) if structure == "full" else Estimate(covs)
     plain = (structure == "full") & (pooling == 0) & (shrinkage == 0)
-    live = checks.live_columns(classes, within)
-    return _classifier(classes, priors, covs, live, _divisors=plain * divisors, unbiased=unbiased)
+    return _classifier(
+        classes, priors, estimate, columns, _divisors=plain * divisors, unbiased=unbiased
+    )
 
 
 def _conjugate(
@@ -106,10 +126,10 @@ def _conjugate(
 ) -> QuadraticClassifier:
     """Update one prior with each class, and take the posterior's mode or its predictive."""
     scatters, within = _scatters(classes, structure)
-    live, d = checks.live_columns(classes, within), len(within)
+    columns, d = Columns.varying(classes, within), len(within)
     if isinstance(prior, NormalInverseWishart):
         expect_columns(classes.x, len(prior.loc))
-        live = jnp.ones_like(live)
+        columns = columns._replace(live=jnp.ones(d, bool))
     else:
         total = nonzero(classes.total_variances(within))
         variances = jnp.where(within > 0, within / classes.counts.sum(), total)
@@ -120,10 +140,18 @@ def _conjugate(
         share = (1 + 1 / (prior.count + classes.counts)) / df
     else:
         share = 1 / prior._mode_divisor(classes.counts, diagonal=structure == "diagonal")
-    covs = scales * _per_class(share, scales)
-    return _classifier(classes, priors, covs, live, means=means, df=df if integrated else None)
+
+    def roots() -> Array:
+        each = jax.vmap(prior._given_root)(classes.counts, classes.means, classes.roots())
+        return each * _per_class(jnp.sqrt(share), each)
+
+    estimate = Estimate(scales * _per_class(share, scales), roots if structure == "full" else None)
+    return _classifier(
+        classes, priors, estimate, columns, means=means, df=df if integrated else None
+    )
 
 
+@with_priors_of_present_classes
 @public
 def qda(
     x: UncheckedRows,
@@ -141,7 +169,8 @@ def qda(
     Args:
         x: The rows, ``(n, d)`` or ``(n,)``.
         labels: Each row's class, from 0. A class without rows gets probability 0.
-        priors: The class probabilities, up to a factor. By default, their frequencies.
+        priors: The class probabilities, up to a factor: one for each label from 0, or for each
+            that has rows. By default, their frequencies.
         num_classes: Needed only when ``labels`` is traced.
         weights: How many times each row counts.
         prior: For a MAP fit: a prior on each class's mean and covariance, or ``"auto"`` for the
@@ -169,6 +198,7 @@ def naive_bayes(x: Rows, labels: Labels, **options: Any) -> QuadraticClassifier:
     return qda(x, labels, structure="diagonal", **options)
 
 
+@with_priors_of_present_classes
 @public
 def rda(
     x: UncheckedRows,
@@ -197,6 +227,7 @@ def rda(
     return _regularised(classes, priors, structure, unbiased, pooling, shrinkage, target)
 
 
+@with_priors_of_present_classes
 @public
 def bayesian_qda(
     x: UncheckedRows,

@@ -18,12 +18,15 @@ from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import nonzero, safe_log
 from gaussjax.core.public import public
 from gaussjax.core.shapes import expect_shape
-from gaussjax.discriminant import checks
 from gaussjax.discriminant.classes import Classes
+from gaussjax.discriminant.columns import Columns
+from gaussjax.discriminant.present import with_priors_of_present_classes
+from gaussjax.estimation.counting import require_counts
 
 _NODES = np.linspace(-5.5, 5.5, 45)  # in standard deviations
 
 
+@with_priors_of_present_classes
 @public
 def mutual_information(
     x: UncheckedRows,
@@ -41,7 +44,8 @@ def mutual_information(
     """
     classes = Classes.checked(x, labels, weights, num_classes)
     squares, shares = classes.squares(), classes.priors(priors)
-    live = checks.live_columns(classes, squares.sum(0))
+    live = Columns.varying(classes, squares.sum(0)).live
+    require_counts(classes.counts.sum(), classes.sizes.sum(), classes.present.sum())
     total = classes.total_variances(squares.sum(0))
     std = jnp.sqrt((squares / nonzero(total) + 1) / (classes.counts[:, None] + 1))
     means = (classes.means - classes.centre) * jax.lax.rsqrt(nonzero(total))

@@ -176,6 +176,11 @@ class NormalInverseWishart(Scaled):
             return loc, factors.variances(self._factor) + scatter + weight * gap**2
         return loc, factors.covariance(self._factor) + scatter + weight * jnp.outer(gap, gap)
 
+    def _given_root(self, n: Array, mean: Array, root: Array) -> Array:
+        """A root of the posterior's ``scale``, from the R with ``RᵀR`` the scatter."""
+        _, gap, weight = self._pulled(n, mean)
+        return jnp.vstack([jnp.tril(factors.dense(self._factor)).T, root, jnp.sqrt(weight) * gap])
+
     def _update(self, x: Array, weights: Array) -> "NormalInverseWishart":
         expect_columns(x, len(self.loc))
         loc, gap, weight = self._pulled(n := weights.sum(), mean := _checked_mean(x, weights))

@@ -6,14 +6,17 @@ from jax import Array
 from gaussjax.core.arguments import NumberOrName, UncheckedRows, Weights
 from gaussjax.core.checks import all_finite, check_choice, require_in_range
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.lapack import cholesky
-from gaussjax.core.linalg import is_definite
+from gaussjax.core.floats import safe_sqrt
+from gaussjax.core.gram import reflected
 from gaussjax.core.moments import scatter, variance, weighted_mean
 from gaussjax.core.public import public
+from gaussjax.core.rounding import given_eps
 from gaussjax.distributions import factors
 from gaussjax.distributions.gaussian import Gaussian
 from gaussjax.estimation import shrinkage as shrinking
 from gaussjax.estimation.conjugate import NormalInverseWishart
+from gaussjax.estimation.counting import require_counts
+from gaussjax.estimation.dependence import Rounding, eliminated
 
 
 @public
@@ -50,38 +53,47 @@ def fit_gaussian(
     check_choice("target", target, shrinking.TARGETS)
     if prior is not None and unbiased:
         raise ValueError("`unbiased` is for maximum likelihood, and cannot go with a `prior`.")
-    n, mean = weights.sum(), weighted_mean(x, weights)
-    sums = scatter(x, weights, mean) if structure == "full" else None
+    n, centre = weights.sum(), weighted_mean(x, weights)
+    sums = scatter(x, weights, centre) if structure == "full" else None
     shrinkage = shrinking.intensity(shrinkage, x, weights, target, sums)
 
     rows = (weights > 0).sum()
     if prior is None:
         require(rows > 0, Fault.NO_ROWS)
+        require_counts(n, rows, int(unbiased))
         require(n > unbiased, Fault.TOO_FEW_ROWS, 2)
-        cov = variance(x, weights) if sums is None else sums / n
+        mean, cov = centre, variance(x, weights) if sums is None else sums / n
         require_in_range("x", x, weights, mean, factors.pivots(cov))
         cov *= n / (n - 1) if unbiased else 1
     else:
         require(all_finite(x), Fault.NOT_FINITE, "x")
         mean, cov = prior._posterior_mode(x, weights, diagonal=structure != "full")
     cov = jnp.full_like(cov, cov.mean()) if structure == "spherical" else cov
-    cov = shrinking.shrink(cov, shrinkage, target)
+    shrunk, spacing = shrinking.shrink(cov, shrinkage, target), given_eps("x")
+    variances = factors.pivots(shrunk)
 
-    if allow_singular:
-        return Gaussian._from_factor(mean, factors.of_covariance("cov", cov, True), True)
-    if prior is None:
+    def from_rows() -> tuple[Array, Rounding]:
+        root, rounding = (
+            reflected(x, weights=weights, centre=centre),
+            Rounding.of(x, weights, spacing),
+        )
+        if prior is None:
+            root /= jnp.sqrt(n - unbiased)
+        else:
+            root = prior._given_root(n, centre, root) / jnp.sqrt(prior._mode_divisor(n))
+        plain = (prior is None) & (shrinkage == 0)
+        rounding = rounding._replace(relative=plain * rounding.relative)
+        return shrinking.shrunk_root(root, cov, shrinkage, target), rounding
+
+    if prior is None and not allow_singular:
         needed = jnp.where((structure == "full") & (shrinkage == 0), len(mean) + 1, 2)
         require(rows >= needed, Fault.TOO_FEW_ROWS, needed)
-    return Gaussian._from_factor(mean, _factor(cov))
-
-
-def _factor(cov: Array) -> Array:
-    """The factor of an estimated matrix or vector of variances. Faults speak of the columns."""
-    variances = factors.pivots(cov)
     require(variances < jnp.inf, Fault.OVERFLOW, "x")
-    require(variances > 0, Fault.CONSTANT_COLUMN, jnp.argmin(variances))
-    if cov.ndim == 1:
-        return jnp.sqrt(cov)
-    factor = cholesky(cov)
-    require(is_definite(cov, factor, estimated=True), Fault.DEPENDENT_COLUMNS)
-    return factor
+    require(allow_singular | (variances > 0), Fault.CONSTANT_COLUMN, jnp.argmin(variances))
+    if shrunk.ndim == 1:
+        return Gaussian._from_factor(mean, safe_sqrt(shrunk), allow_singular)
+    found = eliminated(shrunk, jnp.hypot(centre, jnp.sqrt(variances)), spacing, from_rows)
+    if allow_singular:
+        return Gaussian._from_factor(mean, found.singular_factor, True)
+    require(~found.dependent, Fault.DEPENDENT_COLUMNS)
+    return Gaussian._from_factor(mean, found.factor)

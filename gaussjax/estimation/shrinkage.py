@@ -11,6 +11,7 @@ from gaussjax.core.checks import check_choice, check_share
 from gaussjax.core.floats import nonzero
 from gaussjax.core.moments import scatter, variance, weighted_mean
 from gaussjax.core.public import public
+from gaussjax.estimation.counting import require_counts
 
 _RULES = ("ledoit-wolf", "oas")
 TARGETS = ("diagonal", "identity")
@@ -18,10 +19,19 @@ TARGETS = ("diagonal", "identity")
 
 def shrink(cov: Array, share: Any, target: str | Array) -> Array:
     """Move a matrix or a vector of variances that share of the way to a named or given diagonal."""
+    goal = _goal(cov, target)
+    return (1 - share) * cov + share * (jnp.diag(goal) if cov.ndim == 2 else goal)
+
+
+def shrunk_root(root: Array, cov: Array, share: Any, target: str | Array) -> Array:
+    """A root of the shrunk matrix, from the R with ``RᵀR = cov``."""
+    return jnp.vstack([jnp.sqrt(1 - share) * root, jnp.diag(jnp.sqrt(share * _goal(cov, target)))])
+
+
+def _goal(cov: Array, target: str | Array) -> Array:
     variances = jnp.diag(cov) if cov.ndim == 2 else cov
     named = {"diagonal": variances, "identity": jnp.full_like(variances, variances.mean())}
-    goal = named[target] if isinstance(target, str) else target
-    return (1 - share) * cov + share * (jnp.diag(goal) if cov.ndim == 2 else goal)
+    return named[target] if isinstance(target, str) else target
 
 
 @public
@@ -38,14 +48,20 @@ def shrinkage_intensity(
 
 
 def intensity(
-    shrinkage: Array | str, x: Array, weights: Array, target: str, sums: Array | None = None
+    shrinkage: Array | str,
+    x: Array,
+    weights: Array,
+    target: str,
+    sums: Array | None = None,
+    means: Any = 1,
 ) -> Array:
     """A user's ``shrinkage``: checked if it is a number, and chosen on the rows if it is a rule.
 
-    ``sums`` is their scatter, if that is at hand.
+    ``sums`` is their scatter, if that is at hand, and ``means`` how many were taken from them.
     """
     if isinstance(shrinkage, str):
         check_choice("shrinkage", shrinkage, _RULES)
+        require_counts(weights.sum(), (weights > 0).sum(), means)
         return _chosen(shrinkage, x, weights, target, sums)
     check_share("shrinkage", shrinkage)
     return shrinkage

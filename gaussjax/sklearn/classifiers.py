@@ -4,7 +4,6 @@ from typing import Any, Self
 
 import jax
 import numpy as np
-import scipy.linalg
 from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
@@ -72,32 +71,13 @@ def _directions(model: Any) -> dict[str, Any]:
     }
 
 
-def _without_copies(x: np.ndarray) -> np.ndarray:
-    """``x`` with 0 in the columns that the others determine, as the last of a one-hot code is."""
-    centred = x - x[0]
-    unit = centred / np.maximum(np.linalg.norm(centred, axis=0), np.finfo(float).tiny)
-    _, order, rank, _ = scipy.linalg.lapack.dpstrf(unit.T @ unit, tol=1e-13)
-    return x * np.isin(np.arange(x.shape[1]), order[:rank] - 1)
-
-
 def _shrinking(shrinkage: float | str | None) -> dict[str, Any]:
     if shrinkage == "auto":
         return {"shrinkage": "ledoit-wolf", "target": "diagonal"}
     return {"shrinkage": shrinkage or 0.0, "target": "identity"}
 
 
-class _Discriminant(_Classifier):
-    def _fit(self, x: np.ndarray, y: Any, weights: np.ndarray) -> Any:
-        """If the fit is singular, try again without redundant columns. Those get means of 0."""
-        try:
-            return super()._fit(x, y, weights)
-        except ValueError as error:
-            if "singular" not in str(error) or weights.sum() <= x.shape[1] + len(self.classes_):
-                raise
-        return super()._fit(_without_copies(x), y, weights)
-
-
-class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Discriminant):
+class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Classifier):
     """``gaussjax.lda``. ``shrinkage`` is a number or ``"auto"``."""
 
     def __init__(
@@ -124,7 +104,7 @@ class LinearDiscriminantAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMix
         return super()._attributes(model) | found
 
 
-class QuadraticDiscriminantAnalysis(_Discriminant):
+class QuadraticDiscriminantAnalysis(_Classifier):
     """``gaussjax.qda``. ``reg_param`` is the share of the identity in each covariance."""
 
     def __init__(self, *, priors: Any = None, reg_param: float = 0.0) -> None:

@@ -1,0 +1,18 @@
+"""Estimates that take weights for numbers of rows, and so depend on their scale."""
+
+from typing import Any
+
+from jax import Array
+
+from gaussjax.core.faults import Fault, require
+
+# Weights that were scaled to add up to 1, and then printed, miss it by less than this.
+_LEAST_FREEDOM = 0.1
+
+
+def require_counts(weight: Array, rows: Array, means: Any) -> None:
+    """Check that rows of this total weight still count for something after fitting ``means``.
+
+    That there are too few rows, whatever their weights, is for the caller to say.
+    """
+    require((weight - means > _LEAST_FREEDOM) | (rows <= means) | (means == 0), Fault.LIGHT_WEIGHTS)
