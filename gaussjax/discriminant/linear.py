@@ -77,7 +77,7 @@ class LinearClassifier(GenerativeClassifier):
         return (x - self._centre) @ self._discriminants()[1]
 
     def boundary(self) -> tuple[Array, Array]:
-        """For two classes, the w and x₀ for which the second has probability ``σ(w @ (x - x₀))``."""
+        """For two classes, the w and x₀ that give the second probability ``σ(w @ (x - x₀))``."""
         counts = self.counts
         known = not is_traced(counts) and counts.ndim == 1 and not np.isnan(counts).any()
         count = np.count_nonzero(counts) if known else min(counts.shape[-1], 2)

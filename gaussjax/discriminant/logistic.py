@@ -1,7 +1,6 @@
 """Multinomial logistic regression."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,20 +16,24 @@ from gaussjax.core.arguments import (
 )
 from gaussjax.core.blocks import map_in_blocks
 from gaussjax.core.checks import check_penalty
-from gaussjax.core.derivatives import detached
+from gaussjax.core.devices import lanes_in_turn
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.floats import eps, nonzero, safe_log
+from gaussjax.core.floats import nonzero, safe_log, safe_sqrt
+from gaussjax.core.moments import variance
 from gaussjax.core.public import public
 from gaussjax.core.shapes import expect_columns
 from gaussjax.discriminant.classes import Classes
 from gaussjax.discriminant.classifier import Classifier
+from gaussjax.discriminant.log_odds import Problem
+from gaussjax.discriminant.newton import maximise_likelihood
+from gaussjax.discriminant.present import with_priors_of_present_classes
+from gaussjax.estimation.dependence import typical
 from gaussjax.optim.implicit import at_minimum
-from gaussjax.optim.minimise import minimise
 from gaussjax.regression.design import Design
 from gaussjax.regression.normal_equations import Tall, equations
 
-_MAX_STEPS = 5000
-_NEWTON_STEPS = 4
+_MAX_STEPS = 500
+_FAR = 100  # typical gaps from a column's centre
 
 
 class LogisticClassifier(Classifier):
@@ -40,7 +43,7 @@ class LogisticClassifier(Classifier):
         coef: ``(classes, d)``. It sums to 0 over the classes.
         intercept: ``(classes,)``.
         converged: Whether nothing was left to gain.
-        steps: How many updates the optimiser made.
+        steps: How many Newton steps it took.
     """
 
     coef: Array
@@ -55,6 +58,7 @@ class LogisticClassifier(Classifier):
         return lambda x: (x - self._centre) @ self.coef.T + self._level, max(self.coef.shape)
 
 
+@with_priors_of_present_classes
 @public
 def logistic_regression(
     x: UncheckedRows,
@@ -80,31 +84,29 @@ def logistic_regression(
         num_classes: Needed only when ``labels`` is traced.
         weights: How many times each row counts.
         standardize: Whether the penalty is on the coefficients of columns of variance 1.
-        max_steps: The most updates. Without it, a plain call that has not converged after 5,000
+        max_steps: The most steps. Without it, a plain call that has not converged after 500
             raises ``gaussjax.ConvergenceError``.
     """
     check_penalty("penalty", penalty, ())
     classes = Classes.checked(x, labels, weights, num_classes)
-    design = Design.of(x, 0 * weights, weights, intercept=True)
-    basis, scale = _whitening(design, standardize, num_classes * penalty)
+    design = Design.of(x, 0 * weights, _tempered(x, weights), intercept=True)
+    scale = nonzero(safe_sqrt(variance(x, weights))) if standardize else jnp.ones_like(x[0])
+    basis = _whitening(design, scale, num_classes * penalty)
 
     def whitened(x: Array) -> Array:
         return jnp.column_stack([(x - design.centre) @ basis, jnp.ones(len(x), x.dtype)])
 
     features = map_in_blocks(whitened, x, x.shape[1])
-    problem = _Problem(classes, features, penalty * (basis.T * scale**2) @ basis)
-
-    start = jnp.zeros(num_classes * features.shape[1], x.dtype)
-    loss, fixed = detached(problem.loss, start), jax.lax.stop_gradient(problem)
-    best = minimise(loss, start, _MAX_STEPS if max_steps is None else max_steps, tolerance=1e-10)
-    doubtful = (penalty == 0) & fixed.is_ever_sure(best.params)
-    params, step = _polish(
-        loss, best.params, best.converged * jnp.where(doubtful, _NEWTON_STEPS, 1)
+    stiffness = jnp.pad(penalty * (basis.T * scale**2) @ basis, (0, 1)) / weights.sum()
+    log_priors = jnp.log(nonzero(classes.priors(None)))
+    problem = Problem(
+        features, classes.labels, weights / weights.sum(), classes.present, log_priors, stiffness
     )
-    # On the way to a minimum at infinity, each Newton step widens some margin by about 1.
-    require(~doubtful | ~fixed.widens_a_margin(step), Fault.SEPARABLE)
+    budget = _MAX_STEPS if max_steps is None else max_steps
+    best = lanes_in_turn(lambda: maximise_likelihood(jax.lax.stop_gradient(problem), budget))
+    require(~best.separated, Fault.SEPARABLE)
 
-    table, priors = problem.table(at_minimum(problem.loss, params)), classes.priors(priors)
+    table, priors = _differentiable(problem, best.table), classes.priors(priors)
     coef, level = table[:, :-1] @ basis.T, table[:, -1] + safe_log(priors)
     line = {"coef": coef, "intercept": level - coef @ design.centre}
     report = {"converged": best.converged, "steps": best.steps}
@@ -113,67 +115,40 @@ def logistic_regression(
     )
 
 
-class _Problem(NamedTuple):
-    """The loss in whitened coordinates."""
-
-    classes: Classes
-    features: Array  # the last column is constant
-    stiffness: Array  # the penalty, as a matrix
-
-    def table(self, params: Array) -> Array:
-        return params.reshape(-1, self.features.shape[1])
-
-    def loss(self, params: Array) -> Array:
-        table, present, weights = self.table(params), self.classes.present, self.classes.weights
-        misfit = -jnp.where(self._own & self._counted, self._log_probs(params), 0).sum(1) @ weights
-        shrinking = (table[:, :-1] @ self.stiffness * table[:, :-1]).sum() / 2
-        # Neither a shift common to all classes nor a class without rows changes the likelihood.
-        idle = ((present @ table) ** 2).sum() / len(table) + (~present @ table**2).sum()
-        return (misfit + shrinking) / weights.sum() + idle / (2 * len(table))
-
-    def is_ever_sure(self, params: Array) -> Array:
-        return (self._counted & (self._log_probs(params) < -7)).any()
-
-    def widens_a_margin(self, step: Array) -> Array:
-        shifts = self.features @ self.table(step).T
-        return (self._counted & ((self._own * shifts).sum(1)[:, None] - shifts > 1 / 2)).any()
-
-    def _log_probs(self, params: Array) -> Array:
-        log_shares = safe_log(self.classes.priors(None))
-        return jax.nn.log_softmax(self.features @ self.table(params).T + log_shares)
-
-    @property
-    def _own(self) -> Array:
-        return self.classes.labels[:, None] == jnp.arange(len(self.classes.counts))
-
-    @property
-    def _counted(self) -> Array:
-        return self.classes.present & (self.classes.weights[:, None] > 0)
+def _tempered(x: Array, weights: Array) -> Array:
+    """Weights under which far rows do not set the units in which all the others are measured."""
+    centre, spread = typical(x, weights)
+    distances = (jnp.abs(jax.lax.stop_gradient(x) - centre) / spread).max(1)
+    return weights / jnp.maximum(distances / _FAR, 1) ** 2
 
 
-def _whitening(design: Design, standardize: bool, penalty: Array) -> tuple[Array, Array]:
-    """A basis for the coefficients in which the loss is about round, and the columns' scales."""
-    system, _ = equations(design, standardize)
-    root = jnp.sqrt(design.weights.sum())
-    if isinstance(system, Tall):
-        return jax.lax.stop_gradient(root * system.solve(penalty).inverse_root), system.scale
+def _whitening(design: Design, scale: Array, penalty: Array) -> Array:
+    """A basis for the coefficients in which the loss is about round."""
+    root, none = jnp.sqrt(design.weights.sum()), 0 * penalty
+    if not design.wide:
+        system, _ = equations(design, False)
+        return jax.lax.stop_gradient(
+            root * system._replace(scale=scale).solve(penalty).inverse_root
+        )
     # The minimum lies in the span of the rows, so a wide fit needs only n coordinates.
-    span = system.solve(0 * penalty).span / system.scale[:, None]
+    scaled = Design.of(design.x / scale, design.y, design.weights, intercept=True)
+    span = equations(scaled, False)[0].solve(none).span / scale[:, None]
     inner = jax.lax.stop_gradient(
         design._with(x=(design.x - design.centre) @ span, centre=0 * span[0])
     )
     reduced = Tall(inner, jnp.ones_like(span[0]), *inner.moments())
-    return span @ jax.lax.stop_gradient(root * reduced.solve(penalty).inverse_root), system.scale
+    return span @ jax.lax.stop_gradient(root * reduced.solve(penalty).inverse_root)
 
 
-def _polish(loss: Callable[[Array], Array], start: Array, steps: Array) -> tuple[Array, Array]:
-    """Newton steps by conjugate gradients, and the last one. They see finer gains than the loss."""
+def _differentiable(problem: Problem, table: Array) -> Array:
+    """The best table, as a function of the problem. One class is held still, to make it unique."""
+    moving = (jnp.arange(len(table)) != jnp.argmax(problem.present))[:, None]
 
-    def newton(_: Any, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        slope, curvature = jax.linearize(jax.grad(loss), carry[0])
-        size = nonzero(jnp.abs(slope).max())
-        step = -size * jax.scipy.sparse.linalg.cg(curvature, slope / size, tol=1e-3, maxiter=200)[0]
-        good = loss(carry[0] + step) <= loss(carry[0]) + 16 * eps(start)
-        return jnp.where(good, carry[0] + step, carry[0]), jnp.where(good, step, carry[1])
+    def moved(change: Array) -> Array:
+        return table + problem.centred(moving * change.reshape(table.shape))
 
-    return jax.lax.fori_loop(0, steps, newton, (start, jnp.zeros_like(start)))
+    def loss(change: Array) -> Array:
+        odds = problem.log_odds(moved(change), problem.log_priors)
+        return problem.shares @ problem.likelihood(odds).losses + problem.penalty(moved(change))
+
+    return moved(at_minimum(loss, jnp.zeros(table.size, table.dtype)))

@@ -32,7 +32,7 @@ def typical(x: Array, weights: Array) -> tuple[Array, Array]:
     """
     x, weights = jax.lax.stop_gradient((x, weights))
     places = np.linspace(0, len(x) - 1, min(len(x), _SAMPLE)).astype(int)
-    centre = jnp.sort(x[places], 0)[len(places) // 2]
+    centre = jnp.sort(x[places], 0)[len(places) // 2] if len(x) else x.sum(0)
     gaps = jnp.abs(x - centre)
     real = (weights[:, None] > 0) & (gaps > _PRINTED * eps(x) * jnp.abs(centre))
     return centre, jnp.exp(jnp.log(jnp.where(real, gaps, 1)).sum(0) / nonzero(real.sum(0)))

@@ -1,30 +1,33 @@
-"""One Gaussian from rows with gaps, by expectation maximisation."""
+"""One Gaussian from rows with gaps, by expectation maximisation and then Newton's method."""
 
 import functools
-from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from gaussjax.core.arguments import Integers, RowsWithGaps, Weights
-from gaussjax.core.blocks import map_in_blocks, sum_in_blocks
-from gaussjax.core.entrywise import entrywise
+from gaussjax.core.devices import lanes_in_turn
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.floats import nonzero, safe_sqrt
+from gaussjax.core.floats import LOG_2PI, nonzero, safe_sqrt
 from gaussjax.core.grouping import group_means, group_scatters
-from gaussjax.core.lapack import cholesky, decompose
-from gaussjax.core.linalg import is_definite, whiten_rows
+from gaussjax.core.lapack import decompose
+from gaussjax.core.linalg import invert_lower
 from gaussjax.core.moments import spread, weighted_mean
 from gaussjax.core.public import public
 from gaussjax.core.result import Fitted
-from gaussjax.distributions import conditioning, factors
+from gaussjax.core.roots import triangularise
+from gaussjax.core.rounding import given_eps
 from gaussjax.distributions.gaussian import Gaussian
+from gaussjax.estimation.dependence import Rounding
+from gaussjax.estimation.incomplete import Incomplete, lower, moved
+from gaussjax.optim.damped_newton import Stationary, damped_newton
 from gaussjax.optim.fixed_point import iterate
 from gaussjax.optim.implicit import at_minimum
 
-_MAX_STEPS = 10_000
+_MAX_STEPS = 2000
+_NEWTON_COLUMNS = 100  # The Hessian then takes 200 MB, and a Newton step about ten steps of EM.
+_RESOLVED = 3e-7  # of a column's deviation; a precision matrix keeps three digits of its square
 
 
 class EMFit(Fitted):
@@ -33,8 +36,8 @@ class EMFit(Fitted):
     Attributes:
         gaussian: The maximum likelihood estimate.
         log_likelihood: That of the observed entries.
-        converged: Whether the estimate had stopped moving.
-        steps: How many iterations ran.
+        converged: Whether nothing was left to gain.
+        steps: How many iterations ran, of both kinds.
     """
 
     gaussian: Gaussian
@@ -49,13 +52,14 @@ def fit_gaussian_em(
 ) -> EMFit:
     """Fit a Gaussian by maximum likelihood, where NaN marks values that are missing at random.
 
-    The result is differentiable in the observed values and the weights, at the optimum.
+    The result is differentiable in the observed values and the weights, at the optimum. It is
+    an error if the likelihood has no single maximum, as when two columns are never seen together.
 
     Args:
         x: The rows, ``(n, d)``.
         weights: How many times each row counts.
         max_steps: The most iterations. Without it, a plain call that has not converged after
-            10,000 raises ``gaussjax.ConvergenceError``.
+            2,000 raises ``gaussjax.ConvergenceError``.
     """
     d, seen = x.shape[1], ~jnp.isnan(x)
     weights = jnp.where(seen.any(1), weights, 0)
@@ -63,28 +67,69 @@ def fit_gaussian_em(
     require((weights > 0).sum() > d, Fault.TOO_FEW_ROWS, d + 1)
     centre, scale = jax.vmap(_observed_moments, (1, None))(*jax.lax.stop_gradient((x, weights)))
     require(scale > 0, Fault.CONSTANT_COLUMN, jnp.argmin(scale))
-    z = jnp.where(seen, (jnp.where(seen, x, centre) - centre) / scale, jnp.nan)
-    share = weights / weights.sum()
+    _require_pairs(seen := seen & (weights[:, None] > 0))
+    filled = jnp.where(seen, x, centre)
+    relative = Rounding.of(jnp.where(seen, x, 0), weights, given_eps("x")).relative
+    order = jnp.argsort(-weights @ seen)  # which makes a monotone pattern of gaps triangular
+    resolution = (_RESOLVED + relative * jnp.hypot(centre / scale, 1))[order]
+    rows = jnp.where(seen, (filled - centre) / scale, jnp.nan)[:, order]
+    data = Incomplete(rows, weights / weights.sum())
 
-    def loss(params: Array) -> Array:
-        def log_prob(rows: Array) -> Array:
-            return _complete_rows(*_unpack(params, d), rows).log_prob
-
-        return -share @ map_in_blocks(log_prob, z, d * d)
-
-    start = _pack(jnp.zeros(d, x.dtype), jnp.eye(d, dtype=x.dtype))
-    step = functools.partial(_em_step, *_condensed(*jax.lax.stop_gradient((z, share))))
     budget = _MAX_STEPS if max_steps is None else max_steps
-    found = iterate(step, start, budget, lambda params: jnp.diag(_unpack(params, d)[1]).min() ** -2)
-    params = at_minimum(loss, found.params)
+    fixed = jax.lax.stop_gradient(data)
+    found = lanes_in_turn(lambda: _maximise(Incomplete(*_condensed(*fixed)), budget, resolution))
+    _require_maximum(found, seen[:, order], order, resolution)
+    step = at_minimum(lambda step: data.loss(moved(found.params, step)), 0 * found.flat)
+    whitener = moved(found.params, step)
 
-    mean, factor = _unpack(params, d)
-    require(
-        is_definite(factors.covariance(factor), factor, estimated=True), Fault.DEPENDENT_COLUMNS
-    )
-    gaussian = Gaussian._from_factor(centre + scale * mean, scale[:, None] * factor)
-    log_likelihood = -weights.sum() * loss(params) - weights @ (seen @ jnp.log(scale))
+    root = scale[:, None] * invert_lower(whitener)[1 + jnp.argsort(order)]
+    gaussian = Gaussian._from_factor(centre + root[:, 0], triangularise(root[:, 1:]))
+    constants = weights @ (seen @ (jnp.log(scale) + LOG_2PI / 2))
+    log_likelihood = -weights.sum() * data.loss(whitener) - constants
     return EMFit(gaussian, log_likelihood, found.converged, found.steps)
+
+
+def _maximise(data: Incomplete, budget: Array | int, resolution: Array) -> Stationary:
+    """EM is safe from afar, but slow where much is missing, and blind to what is left to gain."""
+    d = len(resolution)
+    most = jnp.minimum(budget, 10 + d // 2) if d <= _NEWTON_COLUMNS else budget
+    rough = iterate(data.em_step, jnp.eye(d + 1, dtype=resolution.dtype).ravel(), most)
+    whitener = rough.params.reshape(d + 1, d + 1)
+    if d > _NEWTON_COLUMNS:
+        # It stops early, short of convergence, only if the expected moments are singular.
+        whitener = jnp.where(rough.converged | (rough.steps == most), whitener, jnp.nan)
+        return Stationary(whitener, rough.steps, rough.converged, jnp.zeros(d * (d + 3) // 2))
+
+    def hopeless(whitener: Array) -> Array:
+        return _collapsed(whitener, resolution).any()
+
+    fine = damped_newton(data.quadratic, moved, whitener, budget - rough.steps, hopeless)
+    return fine._replace(steps=rough.steps + fine.steps)
+
+
+def _collapsed(whitener: Array, resolution: Array) -> Array:
+    """For each column, whether those before it leave it no more freedom than rounding."""
+    return ~(jnp.linalg.norm(whitener[1:, 1:] * resolution, axis=1) < 1)
+
+
+def _require_pairs(seen: Array) -> None:
+    """A line passes through any two points, so each two columns need three rows in common."""
+    together = (marks := seen.astype(float)).T @ marks
+    lacking = ((together < 3) & ~jnp.eye(len(together), dtype=bool)).any(1)
+    rarest = jnp.argmin(jnp.where(lacking, jnp.diag(together), jnp.inf))
+    require(~lacking, Fault.UNIDENTIFIED, rarest)
+
+
+def _require_maximum(found: Stationary, seen: Array, order: Array, resolution: Array) -> None:
+    """Check that the likelihood neither grows without end nor is level in some direction."""
+    collapsed = _collapsed(found.params, resolution)
+    relation = jnp.abs(found.params[1 + jnp.argmax(collapsed), 1:])
+    involved = relation > relation.max() * _RESOLVED ** (1 / 2)
+    by_chance = involved.any() & ((seen | ~involved).all(1).sum() <= involved.sum())
+    require(~(collapsed.any() & by_chance), Fault.UNIDENTIFIED, order[jnp.argmax(collapsed)])
+    require(~collapsed, Fault.DEPENDENT_COLUMNS)
+    freedom = jnp.abs(lower(found.flat, len(found.params))[1:]).max(1)
+    require(freedom == 0, Fault.UNIDENTIFIED, order[jnp.argmax(freedom)])
 
 
 def _observed_moments(column: Array, weights: Array) -> tuple[Array, Array]:
@@ -107,31 +152,3 @@ def _condensed(x: Array, share: Array) -> tuple[Array, Array]:
     points = means[:, None] + jnp.concatenate([arms, -arms], 1)
     points = jnp.where(jnp.arange(2**d)[:, None, None] & bits, jnp.nan, points)
     return points.reshape(-1, d), jnp.repeat(counts / (2 * d), 2 * d)
-
-
-def _pack(mean: Array, factor: Array) -> Array:
-    return jnp.concatenate([mean, factor[np.tril_indices(len(mean))]])
-
-
-def _unpack(params: Array, d: int) -> tuple[Array, Array]:
-    return params[:d], jnp.zeros((d, d), params.dtype).at[np.tril_indices(d)].set(params[d:])
-
-
-def _complete_rows(mean: Array, factor: Array, rows: Array) -> conditioning.Completion:
-    return jax.vmap(entrywise(conditioning.complete), (None, None, 0))(mean, factor, rows)
-
-
-def _em_step(x: Array, share: Array, params: Array) -> tuple[Array, Array]:
-    """The next estimate, and how far it moved in standard deviations."""
-    d = x.shape[1]
-    mean, factor = _unpack(params, d)
-
-    def expected_moments(rows: Array, share: Array) -> Any:
-        filled, covs, _ = _complete_rows(mean, factor, rows)
-        gaps = filled - mean
-        return share @ gaps, gaps.T * share @ gaps + jnp.tensordot(share, covs, 1)
-
-    shift, second = sum_in_blocks(expected_moments, x, share, width=d * d)
-    new = cholesky(second - jnp.outer(shift, shift))
-    move = jnp.abs(whiten_rows(factor, jnp.vstack([shift, (new - factor).T]))).max()
-    return _pack(mean + shift, new), move

@@ -10,14 +10,14 @@ from gaussjax.core.blocks import map_in_blocks
 from gaussjax.core.checks import check_mass
 from gaussjax.core.derivatives import moving_as
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.floats import nonzero
+from gaussjax.core.floats import eps, nonzero
 from gaussjax.core.grouping import group_means, group_powers
 from gaussjax.core.labels import as_groups
 from gaussjax.core.moments import weighted_mean
 from gaussjax.core.public import public, public_property
 from gaussjax.core.result import Fitted
 from gaussjax.core.shapes import expect_shape
-from gaussjax.optim.fixed_point import iterate
+from gaussjax.optim.fixed_point import Step, iterate
 from gaussjax.optim.implicit import at_minimum
 
 _MAX_STEPS = 10_000
@@ -143,10 +143,13 @@ def fuse_sensors(
     def loss(at: Array) -> Array:
         return counts @ jnp.log1p((means - at) ** 2 / variances) / (2 * counts.sum())
 
-    def reweigh(at: Array) -> tuple[Array, Array]:
+    def reweigh(at: Array) -> Step:
         information = counts * precisions_at(at)
         moved = at + information @ (means - at) / information.sum()
-        return jax.lax.stop_gradient((moved, jnp.abs(moved - at)[0] * jnp.sqrt(information.sum())))
+        scale = jnp.sqrt(information.sum())  # which turns a distance into standard errors
+        move, value = scale * jnp.abs(moved - at)[0], counts.sum() * loss(at)
+        rounding = 16 * eps(at) * (value + scale * jnp.abs(at[0]))
+        return jax.lax.stop_gradient(Step(moved, move, value, rounding))
 
     starts = jax.lax.stop_gradient(jnp.append(means, weighted_mean(means, counts)))
     peaks = jax.vmap(lambda start: iterate(reweigh, start, _MAX_STEPS))(starts[:, None])

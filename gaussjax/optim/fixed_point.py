@@ -1,4 +1,4 @@
-"""Iterating a map that improves its argument, as EM does, until it stops moving."""
+"""Iterating a map that lowers a loss, as EM does, with Anderson's acceleration."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -7,9 +7,23 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.floats import eps
+from gaussjax.core.control import choose
+from gaussjax.core.floats import eps, nonzero
+from gaussjax.core.lapack import cholesky
+from gaussjax.core.linalg import solve_factored
 
+_MEMORY = 10
+_RIDGE = 1e-12  # keeps secants that are nearly parallel from having large weights
 _PATIENCE = 20
+
+
+class Step(NamedTuple):
+    """One application of the map."""
+
+    params: Array  # the image
+    move: Array  # how far that is, in natural units
+    loss: Array  # before the move
+    rounding: Array  # in both of those
 
 
 class FixedPoint(NamedTuple):
@@ -18,37 +32,78 @@ class FixedPoint(NamedTuple):
     converged: Array
 
 
-def iterate(
-    step: Callable[[Array], tuple[Array, Array]],
-    start: Array,
-    max_steps: Any,
-    condition: Callable[[Array], Any] = lambda _: 1,
-) -> FixedPoint:
-    """Repeat ``step``, which gives the next iterate and how far it moved, in natural units.
+class _History(NamedTuple):
+    """The last accepted step, and how images and residuals changed on the way to it."""
+
+    step: Step
+    residual: Array
+    image_changes: Array
+    residual_changes: Array
+    slowness: Array  # the largest estimate so far of 1 / (1 - rate)
+
+    def after(self, step: Step, residual: Array) -> "_History":
+        first = jnp.isinf(self.step.loss)
+        images = jnp.where(first, 0, step.params - self.step.params)
+        residuals = jnp.where(first, 0, residual - self.residual)
+        size = nonzero(jnp.linalg.norm(residuals))
+        return _History(
+            step,
+            residual,
+            jnp.roll(self.image_changes, 1, 0).at[0].set(images / size),
+            jnp.roll(self.residual_changes, 1, 0).at[0].set(residuals / size),
+            jnp.maximum(self.slowness, jnp.linalg.norm(images - residuals) / size),
+        )
+
+    def forgotten(self) -> "_History":
+        none = jnp.zeros_like(self.image_changes)
+        return self._replace(image_changes=none, residual_changes=none)
+
+    def extrapolated(self) -> Array:
+        """The mix of recent images whose residuals, mixed alike, are least."""
+        changes = self.residual_changes
+        factor = cholesky(changes @ changes.T + _RIDGE * jnp.eye(len(changes), dtype=changes.dtype))
+        return (
+            self.step.params - solve_factored(factor, changes @ self.residual) @ self.image_changes
+        )
+
+
+class _State(NamedTuple):
+    history: _History
+    trial: Array
+    steps: Array
+    least: Array  # of the moves
+    waited: Array  # steps since then
+    converged: Array
+    failed: Array
+
+
+def iterate(step: Callable[[Array], Step], start: Array, max_steps: Any) -> FixedPoint:
+    """Find where ``step`` stops moving. An extrapolation that raises the loss is taken back.
 
     Such maps converge linearly, at times so slowly that one small move proves little. So this
-    stops on the sum of the moves still to come, or when rounding keeps them from shrinking.
-    ``condition`` gives the factor by which an iterate magnifies that rounding.
+    stops on the sum of the moves still to come, at the slowest rate that it has seen, or once the
+    moves are down to their rounding and no longer shrink.
     """
     tolerance = eps(start) ** (2 / 3)
 
-    def advance(carry: tuple[FixedPoint, Array, Array, Array]) -> Any:
-        point, last, least, waited = carry
-        params, move = step(point.params)
-        waited = jnp.where(move < least, 0, waited + 1)
-        noise = jnp.maximum(eps(start) ** (1 / 3), 16 * eps(start) * condition(params))
-        stuck = (waited >= _PATIENCE) & (move < noise)
-        near = (move == 0) | ((point.steps > 0) & (move < tolerance * (1 - move / last)))
-        return (
-            FixedPoint(params, point.steps + 1, near | stuck),
-            move,
-            jnp.minimum(move, least),
-            waited,
-        )
+    def advance(state: _State) -> _State:
+        new, old = step(state.trial), state.history
+        plain, finite = ~old.residual_changes.any(), jnp.isfinite(new.move + new.loss)
+        good = finite & (plain | (new.loss <= old.step.loss + old.step.rounding))
+        history = choose(good, old.after(new, new.params - state.trial), old.forgotten())
+        move, rounding = history.step.move, history.step.rounding
+        waited = jnp.where(move < state.least, 0, state.waited + 1)
+        near = (state.steps > 0) & (move * jnp.maximum(history.slowness, 1) < tolerance)
+        stuck = (waited >= _PATIENCE) & (move <= rounding)
+        progress = state.steps + 1, jnp.minimum(move, state.least), waited
+        ending = (move == 0) | near | stuck, plain & ~finite
+        return _State(history, history.extrapolated(), *progress, *ending)
 
-    def unfinished(carry: tuple[FixedPoint, Array, Array, Array]) -> Array:
-        return ~carry[0].converged & (carry[0].steps < max_steps) & ~jnp.isnan(carry[1])
+    def unfinished(state: _State) -> Array:
+        return ~state.converged & ~state.failed & (state.steps < max_steps)
 
-    far, none = jnp.array(jnp.inf, start.dtype), jnp.int32(0)
-    first = FixedPoint(start, none, jnp.array(False)), far, far, none
-    return jax.lax.while_loop(unfinished, advance, first)[0]
+    zero, none, no = jnp.zeros((), start.dtype), jnp.int32(0), jnp.array(False)
+    far, changes = zero + jnp.inf, jnp.zeros((min(_MEMORY, len(start)), len(start)), start.dtype)
+    history = _History(Step(start, far, far, zero), 0 * start, changes, changes, zero)
+    end = jax.lax.while_loop(unfinished, advance, _State(history, start, none, far, none, no, no))
+    return FixedPoint(end.history.step.params, end.steps, end.converged)

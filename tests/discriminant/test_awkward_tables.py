@@ -1,5 +1,7 @@
 """Redundant columns, unused labels, far rows and weights that are shares."""
 
+import functools
+
 import jax
 import numpy as np
 import pytest
@@ -60,7 +62,11 @@ def test_redundant_columns_have_no_say(table, way, pooling):
 @pytest.mark.parametrize("pooling", [0.0, 1.0])
 def test_a_redundant_column_stands_in_for_a_missing_one(table, pooling):
     fit = FITS[pooling](table, LABELS)
-    for missing, kept in [([0, 3], [1, 2, 4, 5]), ([1, 6, 4, 5], [0, 2, 3]), ([0, 1, 6], [2, 3, 4])]:
+    for missing, kept in [
+        ([0, 3], [1, 2, 4, 5]),
+        ([1, 6, 4, 5], [0, 2, 3]),
+        ([0, 1, 6], [2, 3, 4]),
+    ]:
         gappy = np.where(np.isin(range(7), missing), np.nan, table)
         joint = log_joint(table[:, kept], LABELS, table[:, kept], pooling)
         assert_close(fit.predict_proba(gappy, missing="marginalize"), special.softmax(joint, 1))
@@ -135,7 +141,9 @@ def test_leave_one_out_with_a_redundant_column_and_an_essential_row(table):
         gj.lda(table, LABELS).loo(table, LABELS)
 
 
-@pytest.mark.parametrize("fit", [gj.lda, gj.diagonal_lda, gj.shrunken_centroids])
+@pytest.mark.parametrize(
+    "fit", [gj.lda, gj.diagonal_lda, functools.partial(gj.shrunken_centroids, threshold=0.1)]
+)
 def test_labels_one_and_two(x, fit):
     two = (LABELS > 0) * 1
     got, expected = (fit(x, two + k, priors=[0.2, 0.8]) for k in (1, 0))

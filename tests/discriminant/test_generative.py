@@ -155,7 +155,12 @@ def test_draws_follow_the_model(x, name):
     fit = FITS[name](x, LABELS)
     rows, labels = map(np.asarray, fit.sample(jax.random.key(0), 100_000))
     inflation = 1 if fit.df is None else (fit.df / (fit.df - 2))[:, None, None]
-    assert_close(moments(rows, labels)[:3], (fit.priors, fit.means, inflation * fit.covs), 0.04)
+    priors, means, covs, _ = moments(rows, labels)
+    std = np.sqrt(np.diagonal(covs, 0, 1, 2))
+    assert_close(priors, fit.priors, 0.02)
+    # Sampling errors follow the deviations, however near to 0 a mean or a covariance is.
+    assert np.abs((means - fit.means) / std).max() < 0.03
+    assert np.abs((covs - inflation * fit.covs) / std[:, None] / std[..., None]).max() < 0.04
 
 
 @pytest.mark.parametrize("name", ["lda", "qda"])
@@ -243,7 +248,7 @@ def test_faults_name_the_class_or_the_column(x):
         (gj.naive_bayes, changed(7.0, LABELS == 2), LABELS, r"class 2 is singular.*constant"),
         (gj.qda, x, np.where(np.arange(40) < 37, LABELS % 2, 2), r"class 2 is singular.*too few"),
         (gj.lda, changed(LABELS), LABELS, "Column 2 .* constant within each class"),
-        (gj.lda, changed(x[:, 0] - x[:, 1]), LABELS, "determine column 2"),
+        (gj.lda, changed(x[:, 0] - x[:, 1] + LABELS), LABELS, "determine column 2"),
         (gj.lda, x, 2 - 3 * (LABELS == 0), "`labels` must hold whole numbers"),
         (gj.lda, x, LABELS + 0.5, "`labels` must hold whole numbers"),
         (gj.lda, x, LABELS * 10**6, "Number them from 0"),

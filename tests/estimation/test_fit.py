@@ -86,6 +86,29 @@ def test_fits_on_a_frame_refuse_reordered_columns(x):
     assert fit.marginal([1]).log_prob(frame[["b"]]).shape == (30,)
 
 
+@pytest.mark.parametrize("options", [{"unbiased": True}, {"shrinkage": "ledoit-wolf"}])
+def test_weights_that_are_shares_cannot_count_rows(x, way, options):
+    for total in (1, 1 + 1e-15, 1 + 1e-3, 0.5):
+        with pytest.raises(ValueError, match="`weights` count rows"):
+            gj.fit_gaussian(way(x), weights=way(np.full(30, total / 30)), **options)
+
+
+def test_raw_powers_of_years_are_not_dependent(rng, way):
+    years = rng.integers(1967, 2016, (30, 1)) * 1.0
+    x = way(years ** np.arange(1, 4 if way.single else 5))
+    upper = np.linalg.qr((way.exact(x) - way.exact(x).mean(0)) / 30**0.5, "r")
+    assert_close(np.diag(gj.fit_gaussian(x).cholesky), np.abs(np.diag(upper)), 1e-5)
+
+
+def test_a_total_is_dependent_however_it_was_rounded(x, way):
+    x[:, 2] = (x[:, :2] + 100).sum(1)
+    with pytest.raises(ValueError, match="determine another"):
+        gj.fit_gaussian(way(x))
+    fit = gj.fit_gaussian(way(x), allow_singular=True)
+    assert fit.cholesky[2, 2] == 0
+    assert_close(fit.cov, np.cov(way.exact(x).T, bias=True), way.rtol())
+
+
 def test_a_singular_fit_on_request(x):
     assert_close(gj.fit_gaussian(x[:2], allow_singular=True).cov, np.cov(x[:2].T, bias=True))
 
@@ -98,7 +121,7 @@ def test_a_singular_fit_on_request(x):
         (lambda x: {"x": x[:0]}, "no rows"),
         (lambda x: {"x": x * [1, 0, 1] + 0.1}, "Column 1 of `x` has no two values"),
         (lambda x: {"x": np.c_[x, x @ [1, 1e3, -0.1]]}, "singular.*determine another"),
-        (lambda x: {"x": np.float32(1e30 * x)}, "overflow"),
+        (lambda x: {"x": 1e160 * x}, "overflow"),
         (lambda x: {"shrinkage": 1.5}, "`shrinkage` must lie between 0 and 1"),
         (lambda x: {"shrinkage": "auto"}, "should be one of.*ledoit-wolf"),
         (lambda x: {"structure": "tied"}, "`structure` is 'tied'"),

@@ -48,6 +48,13 @@ def test_the_highest_mode_wins_even_far_from_the_average(rng):
     assert_close((fusion.estimate, fusion.mean), (100.0, 100.0), 1e-5)
 
 
+def test_two_modes_that_are_about_to_merge():
+    """The peak is so flat that a plain step goes a millionth of the way to it."""
+    half = 1 + 1e-6
+    fusion = gj.fuse_sensors(np.array([-half - 1, -half + 1, half - 1, half + 1]), SENSORS)
+    assert_close(abs(fusion.estimate), (half**2 - 1) ** 0.5, 1e-3)
+
+
 @pytest.mark.parametrize(
     ("call", "words"),
     [
