@@ -176,7 +176,8 @@ class GenerativeClassifier(Classifier):
 
     @property
     def _columns(self) -> Columns:
-        return Columns(self._live, self._slack, self._slopes)
+        slack = jnp.zeros_like(self.means[0]) if self._slack is None else self._slack
+        return Columns(self._live, slack, self._slopes)
 
     def _each(self, function: Callable[[Any, Array], Any], each: Array, cov: Any = None) -> Any:
         """``function(covariance, entry)`` for every class."""

@@ -21,7 +21,7 @@ class Columns(NamedTuple):
     """Which columns have a say, and what the others must be."""
 
     live: Array
-    slack: Array | None  # how far rounding takes each of the others from that
+    slack: Array  # how far rounding takes each of the others from that
     slopes: Array | None = None  # of the others on the live ones
 
     @classmethod
@@ -51,7 +51,7 @@ class Columns(NamedTuple):
     def broken_by(self, x: Array, mean: Array, std: Array, spacing: float) -> Array:
         """Whether the entries of each row that are not NaN contradict a relation."""
         x, mean, std = jax.lax.stop_gradient((x, mean, std))
-        seen, slack = ~jnp.isnan(x), 0 if self.slack is None else _MARGIN * self.slack
+        seen, slack = ~jnp.isnan(x), _MARGIN * self.slack
         gaps, rounding = jnp.where(seen, x - mean, 0), _MARGIN * spacing * jnp.abs(mean)
         if self.slopes is None:
             return (~self.live & (jnp.abs(gaps) > slack + rounding)).any(1)
@@ -68,7 +68,7 @@ class Columns(NamedTuple):
 
     def independent(self, factor: Array, seen: Array) -> Array:
         """The ``seen`` columns that those before them leave free. One may stand in for a gap."""
-        noise = _MARGIN * jnp.where(self.live, 0, self.slack)  # type: ignore[arg-type]
+        noise = _MARGIN * jnp.where(self.live, 0, self.slack)
         return ~Elimination.of(seen * self.lift(factor.T), noise).dependent
 
     def factor_of(self, factor: Array, used: Array) -> Array:

@@ -121,7 +121,7 @@ class Hessian(NamedTuple):
             scaled = table / diagonal
             return problem.centred(when(stiff.any(), with_stiff_rows, scaled) if formed else scaled)
 
-        def step(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+        def step(carry: Any) -> Any:
             found, residual, direction, size, steps = carry
             curvature = jnp.vdot(direction, bent := product(direction))
             length = jnp.where(curvature > 0, size / curvature, 0)

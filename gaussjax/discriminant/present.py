@@ -41,7 +41,9 @@ def with_rank_of_present_classes(fit: Callable[P, T]) -> Callable[P, T]:
         most, rank = int(present.sum()) - 1, options.get("rank")
         if rank is not None and rank > most:
             raise too_many_directions(rank, most)
-        found: Any = fit(*args, **options | ({"rank": None} if rank == most else {}))
+        if rank == most:
+            del options["rank"]
+        found: Any = fit(*args, **options)
         return found._with(rank=min(found.rank, most))
 
     return wrapper

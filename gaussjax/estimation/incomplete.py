@@ -40,7 +40,8 @@ class Incomplete(NamedTuple):
         whitener = flat.reshape(self.rows.shape[1] + 1, -1)
 
         def block(rows: Array, shares: Array) -> Any:
-            return _expected(*_completed(whitener, rows), shares)
+            means, covs, losses = _completed(whitener, rows)
+            return _expected(means, covs, losses, shares)
 
         loss, moments = sum_in_blocks(block, self.rows, self.shares, whitener.size)
         factor = cholesky(moments / moments[0, 0])

@@ -98,10 +98,13 @@ def test_no_rows_leave_the_prior(prior):
 def test_draws_have_the_marginals(prior, x):
     posterior = prior.update(x)
     means, covs = posterior.sample(jax.random.key(0), 50_000)
-    assert_close(
-        (means.mean(0), covs.mean(0)), (posterior.loc, posterior.cov_marginal().mean), 0.01
-    )
-    assert_close(np.cov(means.T), posterior.mean_marginal().cov, 0.03)
+    assert_close(means.mean(0), posterior.loc, 0.01)
+    for found, expected, tolerance in [
+        (covs.mean(0), posterior.cov_marginal().mean, 0.01),
+        (np.cov(means.T), posterior.mean_marginal().cov, 0.03),
+    ]:
+        std = np.sqrt(np.diag(expected))  # Sampling errors follow these, not a small covariance.
+        assert np.abs((found - expected) / np.outer(std, std)).max() < tolerance
 
 
 def test_the_weak_prior_is_in_the_units_of_the_data(x):
