@@ -6,13 +6,13 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from gaussjax.core.arguments import Parameter, Rows, Unchecked
 from gaussjax.core.arrays import as_array
 from gaussjax.core.faults import Fault, inherit, require
 from gaussjax.core.floats import eps
-from gaussjax.core.precision import in_float64
 from gaussjax.core.public import public
 from gaussjax.core.result import Result
 from gaussjax.core.shapes import expect_shape
@@ -40,7 +40,6 @@ class BiasVariance(Result):
         return self.squared_bias + self.variance + self.noise
 
 
-@in_float64
 def bias_variance(
     key: Array,
     fit: Callable[[Any, Any], Any],
@@ -73,7 +72,6 @@ def bias_variance(
     return _parts(predictions.mean(0), predictions.var(0), values, noise, statuses.max(), True)
 
 
-@in_float64
 def exact_bias_variance(
     fit: Callable[[Any, Any], Any],
     x: Rows,
@@ -89,7 +87,7 @@ def exact_bias_variance(
     the squared weights that it gives the rows. The arguments are those of ``bias_variance``,
     but ``truth`` is a function and ``noise`` one number.
     """
-    clean, noise = jnp.asarray(as_array("truth", truth(x)), float).ravel(), as_array("noise", noise)
+    clean, noise = 1.0 * as_array("truth", truth(x)).ravel(), as_array("noise", noise)
     expect_shape("noise", noise, ())
 
     def predict(y: Array) -> tuple[Array, Array]:
@@ -97,16 +95,21 @@ def exact_bias_variance(
 
     smoother, _ = jax.jacrev(predict, has_aux=True)(clean)
     mean, status = predict(clean)
-    nudge = (noise**0.5 + clean.std()) * jnp.cos(jnp.arange(len(clean), dtype=clean.dtype) ** 2)
-    expected = mean + (smoother * nudge).sum(1)
-    size = jnp.abs(mean).max() + jnp.abs(nudge).max() * jnp.abs(smoother).sum(1)
-    linear = jnp.abs(predict(clean + nudge)[0] - expected) <= math.sqrt(eps(mean)) * size
-    return _parts(mean, noise * (smoother**2).sum(1), truth(x_test), noise, status, linear.all())
+    nudge = (noise**0.5 + clean.std()) * np.cos(np.arange(len(clean)) ** 2).astype(clean.dtype)
+    miss = predict(clean + nudge)[0] - mean - (smoother * nudge).sum(1)
+    tolerance = math.sqrt(eps(mean)) * abs(mean).max()
+    tolerance += math.sqrt(eps(smoother)) * abs(nudge).max() * abs(smoother).sum(1)
+    linear = (abs(miss) <= tolerance).all()
+    return _parts(mean, noise * (smoother**2).sum(1), truth(x_test), noise, status, linear)
 
 
 def _predict(fitted: Any, x_test: Any) -> tuple[Array, Array]:
     predicted = fitted.predict(x_test) if hasattr(fitted, "predict") else fitted(x_test)
-    mean = predicted.mean if isinstance(predicted, Prediction) else jnp.asarray(predicted)
+    mean = (
+        predicted.mean
+        if isinstance(predicted, Prediction)
+        else as_array("the prediction", predicted)
+    )
     expect_shape("the prediction", mean, ("n",), ("n", 1))
     return mean.ravel(), fitted.status if isinstance(fitted, Result) else jnp.int32(0)
 

@@ -66,10 +66,11 @@ def motion(value: Array) -> Array:
 def hoisted(function: Callable[..., T], *like: Any) -> tuple[Callable[..., T], list[Any]]:
     """``function``, with all that it closes over as a first argument, and those values."""
     closed, shapes = jax.make_jaxpr(function, return_shape=True)(*like)
-    jaxpr = closed.jaxpr  # The function outlives the trace, so it must not hold the values.
+    # The function outlives the trace, so it must not hold those values.
+    jaxpr = closed.jaxpr.replace(constvars=[], invars=closed.jaxpr.constvars + closed.jaxpr.invars)
 
     def explicit(inputs: list[Any], *arguments: Any) -> T:
-        outputs = jax.core.eval_jaxpr(jaxpr, inputs, *arguments)
+        outputs = jax.core.eval_jaxpr(jaxpr, [], *inputs, *arguments)
         return jax.tree.unflatten(jax.tree.structure(shapes), outputs)
 
     return explicit, list(closed.consts)

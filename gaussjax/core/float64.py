@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from gaussjax.core.constants import fresh
 from gaussjax.core.settings import is_traced, x64_is_on
 
 FLOAT32, FLOAT64 = np.dtype("float32"), np.dtype("float64")
@@ -60,7 +61,7 @@ def on_device(tree: Any) -> Any:
             lambda leaf: (
                 jax.device_put(leaf) if isinstance(leaf, np.ndarray | np.generic) else leaf
             ),
-            tree,
+            fresh(tree),
         )
 
 

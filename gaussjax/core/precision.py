@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 import jax
 import numpy as np
 
+from gaussjax.core.constants import fresh
 from gaussjax.core.float64 import FLOAT32, FLOAT64
 from gaussjax.core.pytree import Pytree
 from gaussjax.core.result import Fitted, Result, shown
@@ -70,7 +71,7 @@ def in_float64(function: Callable[P, T]) -> Callable[P, T]:
         if x64_is_on() or is_transforming():
             return function(*args, **kwargs)
         with jax.enable_x64(True):
-            result = function(*args, **kwargs)
+            result = function(*fresh(args), **fresh(kwargs))
         return shown(result)
 
     return wrapper

@@ -11,6 +11,7 @@ from jax import Array
 
 from gaussjax.core import arrays, faults
 from gaussjax.core.arguments import DATA_KINDS, Kind, as_operand, is_static, is_training, prepare
+from gaussjax.core.constants import fresh
 from gaussjax.core.devices import partitioned_by_xla
 from gaussjax.core.entrywise import entrywise
 from gaussjax.core.float64 import FLOAT32, FLOAT64, on_device, on_host
@@ -168,7 +169,10 @@ class _Call:
 
     def _execute(self, setting: _Setting, operands: dict[str, Any]) -> tuple[Any, Array]:
         """Run the compiled call, without letting JAX narrow what it needs in float64."""
-        if setting.precision.working == FLOAT32 or x64_is_on():
+        if setting.precision.working == FLOAT32:
+            return self.compiled(setting, operands)
+        operands = fresh(operands)
+        if x64_is_on():
             return self.compiled(setting, operands)
         transforming = is_transforming()
         # A distribution of constants is built at once, so that float32 may be found to suffice.

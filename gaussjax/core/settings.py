@@ -153,7 +153,8 @@ def _batch(axis: Any, operands: Any, axes: Any, *, jaxpr: Any, x64: bool) -> tup
 
         return jax.vmap(lane, tuple(axes), spmd_axis_name=axis.spmd_name)(*operands), shared
 
-    each, shared = _bind(batched, *operands, x64=x64)
+    # Without jit, vmap hands over the user's NumPy arrays, which it has yet to narrow.
+    each, shared = _bind(batched, *map(jnp.asarray, operands), x64=x64)
     order = range(len(jaxpr.out_avals))
     return [(each | shared)[k] for k in order], [0 if k in each else None for k in order]
 

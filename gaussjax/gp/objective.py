@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
+from gaussjax.core.constants import isolated
 from gaussjax.core.derivatives import moving_as
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import eps, nonzero
@@ -109,7 +110,7 @@ class Objective:
         loss = -score / (weights > 0).sum().astype(y.dtype)
         if self.log_prior is None:
             return loss
-        return loss - jnp.sum(jnp.asarray(self.log_prior(gp), y.dtype)) / self.count
+        return loss - jnp.sum(jnp.asarray(isolated(self.log_prior, gp), y.dtype)) / self.count
 
     def _floor(self, gp: Process) -> Array:
         """The least fitted noise: what rounding leaves of the prior variance, and of ``y``."""

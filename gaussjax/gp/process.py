@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from gaussjax.core.arguments import Rows, Targets, Weights
+from gaussjax.core.constants import isolated
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.linalg import jittered_cholesky
 from gaussjax.core.memory import refuse_oversized
@@ -90,7 +91,7 @@ class Process(Model):
     def _mean_at(self, x: Array) -> Array:
         mean = self.mean
         if callable(mean):
-            values = jax.vmap(lambda point: jnp.asarray(mean(point), x.dtype))(x)
+            values = isolated(jax.vmap(lambda point: jnp.asarray(mean(point), x.dtype)), x)
             expect_shape(
                 "mean(x)", values, ("n",), ("n", 1), because="It maps a point to a number."
             )

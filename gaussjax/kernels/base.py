@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array
 
 from gaussjax.core.arguments import Rows
+from gaussjax.core.constants import isolated
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import nonzero
 from gaussjax.core.model import Function, Model, positive
@@ -82,10 +83,10 @@ class Kernel(Model):
 
     def _matrix(self, a: Array, b: Array) -> Array:
         """The kernel matrix, for points stored one a column so that each feature is contiguous."""
-        return jax.vmap(jax.vmap(self.evaluate, (None, 1)), (1, None))(a, b)
+        return isolated(jax.vmap(jax.vmap(self.evaluate, (None, 1)), (1, None)), a, b)
 
     def _diagonal(self, x: Array) -> Array:
-        return jax.vmap(self.evaluate)(x, x)
+        return isolated(jax.vmap(self.evaluate), x, x)
 
     def _features(self, key: Array, origin: Array, count: int) -> Features:
         """``count`` independent random functions of rows, with mean 0 and this covariance.
@@ -239,7 +240,7 @@ class Warped(_Mapped):
     function: Any = Function()
 
     def _map(self, point: Array) -> Array:
-        return jnp.ravel(self.function(point)).astype(point.dtype)
+        return jnp.ravel(isolated(self.function, point)).astype(point.dtype)
 
     def _check(self, x: Array) -> None:
         mapped = jax.vmap(self._map)(x)

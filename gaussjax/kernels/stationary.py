@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from gaussjax.core.checks import require_resolved
+from gaussjax.core.constants import isolated
 from gaussjax.core.derivatives import motion
 from gaussjax.core.faults import Fault
 from gaussjax.core.model import positive
@@ -42,7 +43,7 @@ class Stationary(Kernel):
             lengthscale = jax.lax.stop_gradient(lengthscale)
             stretch = (1 + motion(jnp.asarray(self.lengthscale)) / lengthscale) ** -2
         rate = jnp.broadcast_to(1 / lengthscale, len(a))
-        return self.variance * self.profile(stretch * squared_distance(a, b, rate))
+        return self.variance * isolated(self.profile, stretch * squared_distance(a, b, rate))
 
     def _matrix(self, a: Array, b: Array) -> Array:
         if type(self).evaluate is not Stationary.evaluate:

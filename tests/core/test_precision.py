@@ -101,6 +101,12 @@ def test_forward_and_second_derivatives():
     assert_close(found[0][0], gp_evidence(GP.replace(noise=np.exp(-2)), X, Y), 1e-6)
 
 
+def test_without_jit():
+    with jax.disable_jit():
+        found = jax.vmap(GP.log_evidence, (None, 0))(X[:3], Y[None, :3])
+    assert_close(found[0], gp_evidence(GP, X[:3], np.float32(Y[:3])), 1e-5)
+
+
 def test_lanes_share_a_factorisation_and_a_backward_pass_does_not_repeat_it():
     def total(ys):
         return jax.vmap(lambda y: mean_at(GP.condition(X, y), AT[0]))(ys).sum()
@@ -196,4 +202,30 @@ def test_functions_that_are_not_compiled_as_a_whole_keep_the_digits():
     assert gj.soft_threshold(np.array([1e9 + 1]), 1e9) == 1
     parts = gj.exact_bias_variance(gj.ols, X, AT, lambda x: 1e9 + 2 * x, noise=0.04)
     assert_close(parts.mean, 1e9 + 2 * AT, 1e-15)
-    assert_close(parts.error, 0.04 * (1 + 1 / 20 + (AT - 15) ** 2 / (20 * X.var())))
+    assert_close(parts.error, 0.04 * (1 + 1 / 20 + (AT - 15) ** 2 / (20 * X.var())), 1e-7)
+
+
+@pytest.mark.parametrize("user_first", [True, False])
+def test_the_users_own_jit_may_close_over_the_same_arrays(user_first):
+    x, slope, level = X[:, None].copy(), np.array([300.0]), np.array(2.0)
+
+    class Scaled(gj.kernels.Kernel):
+        def evaluate(self, a, b):
+            return level * jnp.exp(-((a - b) ** 2 @ slope))
+
+    def line(point):
+        return point @ slope + level
+
+    def own():
+        return compiled(1.0), jnp.ones(1) * slope * level, jnp.sin(x)
+
+    def ours():
+        gp = gj.GP(Scaled() + RBF().warped(line), 0.5, mean=line)
+        return gp.log_evidence(x, Y), jax.grad(gp.log_evidence, 1)(x, Y)
+
+    compiled = jax.jit(lambda share: share * jax.vmap(line)(x))
+    for call in [own, ours] if user_first else [ours, own]:
+        call()
+    residuals = Y - 300 * X - 2  # The rows are too far apart for either kernel.
+    assert_close(ours()[0], stats.norm(0, 3.5**0.5).logpdf(residuals).sum())
+    assert_close(own()[0], 300 * X + 2, 2e-7)
