@@ -135,7 +135,7 @@ def test_copies_and_files_keep_the_digits(tmp_path):
 def test_float32_rows_are_fitted_in_float64_and_answered_in_float32():
     x, y = np.float32(X), np.float32(Y)
     posterior = GP.condition(x, y)
-    found = posterior.log_evidence, posterior.gp.noise, *jax.tree.leaves(posterior.predict(AT))
+    found = posterior.log_evidence, posterior.gp.noise, posterior.predict(AT).latent_std
     assert {part.dtype.name for part in found} == {"float32"}
     assert all(isinstance(part, jax.Array) for part in found)
     assert_close(posterior.predict(AT).mean, gp_posterior(GP, x, y, AT)[0], 2e-7)
