@@ -50,7 +50,7 @@ class Hessian(NamedTuple):
 
     @property
     def _stiff(self) -> Array:
-        return self._degrees.sum(1) * (self.problem.features**2).sum(1) > _STIFF
+        return self._degrees.sum(1) * self.problem.lengths**2 > _STIFF
 
     def _by_cholesky(self, right: Array) -> tuple[Array, Array]:
         problem, (count, width), size = self.problem, right.shape, right.size
@@ -110,8 +110,10 @@ class Hessian(NamedTuple):
 
         formed = right.size <= _NEVER_FORMED
         stiff = formed & self._stiff
-        diagonal = (~stiff[:, None] * self._degrees).T @ problem.features**2
-        diagonal = nonzero(diagonal + jnp.diag(problem.stiffness))
+        # Whitening shared a second moment of 1 in each column between the rows and the penalty.
+        penalties = jnp.diag(problem.stiffness)
+        moments = jnp.maximum(1 - len(right) * penalties, 0)
+        diagonal = nonzero(jnp.outer(jnp.where(stiff, 0.0, 1) @ self._degrees, moments) + penalties)
         factor = self._stiffened(jnp.diag(jnp.sqrt(diagonal.ravel())), stiff) if formed else None
 
         def preconditioned(table: Array) -> Array:

@@ -25,6 +25,7 @@ class Problem(NamedTuple):
     """The mean loss of whitened rows, plus a penalty."""
 
     features: Array  # the last column is constant
+    lengths: Array  # of those rows
     labels: Array
     shares: Array  # of the rows, which add up to 1
     present: Array

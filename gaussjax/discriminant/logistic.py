@@ -100,7 +100,13 @@ def logistic_regression(
     stiffness = jnp.pad(penalty * (basis.T * scale**2) @ basis, (0, 1)) / weights.sum()
     log_priors = jnp.log(nonzero(classes.priors(None)))
     problem = Problem(
-        features, classes.labels, weights / weights.sum(), classes.present, log_priors, stiffness
+        features,
+        jnp.linalg.norm(jax.lax.stop_gradient(features), axis=1),
+        classes.labels,
+        weights / weights.sum(),
+        classes.present,
+        log_priors,
+        stiffness,
     )
     budget = _MAX_STEPS if max_steps is None else max_steps
     best = lanes_in_turn(lambda: maximise_likelihood(jax.lax.stop_gradient(problem), budget))

@@ -18,6 +18,8 @@ from gaussjax.optim.line_search import step_length
 
 _LAST_MOVE = 1e-6  # in any log odds, relative to their size; the error after it is far smaller
 _ROUNDED_MOVE = 0.05  # the most that is put down to the rounding of a far row's log odds
+_SAFE_MOVE = 0.1  # changes the curvature so little that the step needs no search
+_LAST_GRADIENT = 1e-10  # relative to the loss
 _LONGEST_STEP = 16
 _FLAT = 1e-8  # a curvature too small to show, by itself, that there is a minimum
 _OVERLAP = 1e-9  # of classes across a plane, relative to their reach, that counts as none
@@ -54,7 +56,8 @@ def _is_separable(problem: Problem) -> Array:
     """Neither the lengths of the rows nor their weights have a say in that, so all get the same."""
     kept = problem.shares > 0
     even = problem._replace(
-        features=problem.features / jnp.linalg.norm(problem.features, axis=1, keepdims=True),
+        features=problem.features / problem.lengths[:, None],
+        lengths=jnp.ones_like(problem.lengths),
         shares=kept / kept.sum(dtype=problem.shares.dtype),
         log_priors=0 * problem.log_priors,
     )
@@ -63,13 +66,16 @@ def _is_separable(problem: Problem) -> Array:
 
 def _descend(problem: Problem, max_steps: Any, barrier: bool) -> Run:
     loss = problem.barrier if barrier else problem.likelihood
-    lengths, rivals = jnp.linalg.norm(problem.features, axis=1), problem.rivals
+    lengths, rivals = problem.lengths, problem.rivals
 
     def advance(run: Run) -> Run:
         table, norm = run.table, jnp.linalg.norm
         terms = loss(odds := problem.log_odds(table, problem.log_priors))
         gradient = problem.centred(problem.gradient(table, terms))
-        forcing = 1e-6 if barrier else jnp.clip(jnp.sqrt(norm(gradient)), 1e-4, 0.1)
+        value = problem.shares @ terms.losses + problem.penalty(table)
+        # Rough steps do from afar, and again once the gradient is nearly gone.
+        forcing = jnp.maximum(jnp.sqrt(norm(gradient)), _LAST_GRADIENT * value / norm(gradient))
+        forcing = jnp.fmin(forcing, 0.1) if not barrier else jnp.asarray(_LAST_MOVE)
         step, solved = Hessian(problem, terms).solve(-gradient, forcing)
         moves, slope = problem.log_odds(step), jnp.vdot(gradient, step)
 
@@ -90,10 +96,10 @@ def _descend(problem: Problem, max_steps: Any, barrier: bool) -> Run:
             # Only where the loss is flat to rounding can the slope's own rounding make a long step.
             blurred = -slope <= problem.shares * terms.slopes.sum(1) @ rounding / 16 * norm(step)
             blurred &= (-slope < eps(table)) & (norm(gradient) < _FLAT)
-        value = problem.shares @ terms.losses + problem.penalty(table)
-        slope = jnp.where(settled | blurred, 0, slope)
+        whole = settled | (jnp.abs(moves).max() < _SAFE_MOVE)
+        slope = jnp.where(whole | blurred, 0, slope)
         length = step_length(along, value, slope, 1 if barrier else _LONGEST_STEP)
-        table += jnp.where(settled, 1, length) * step
+        table += jnp.where(whole, 1, length) * step
         return Run(table, run.steps + 1, settled | blurred, separated)
 
     def unfinished(run: Run) -> Array:

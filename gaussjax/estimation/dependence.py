@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.scipy.linalg import block_diag
 
 from gaussjax.core.control import when
 from gaussjax.core.derivatives import derived_as, motion
@@ -65,23 +66,28 @@ class Elimination(NamedTuple):
     def of(cls, root: Array, noise: Array, limit: Any = jnp.inf) -> "Elimination":
         """Modified Gram-Schmidt on the columns of ``root``, each of which is off by ``noise``."""
         root, noise, limit = jax.lax.stop_gradient((root, noise, limit))
-        lengths, places = jnp.linalg.norm(root, axis=0), jnp.arange(root.shape[1])
-        limit, arithmetic = jnp.minimum(limit, _DETAIL * lengths), _ARITHMETIC * eps(root) * lengths
+        (m, d), lengths = root.shape, jnp.linalg.norm(root, axis=0)
+        # Each column goes with its mix of the original ones. One product then measures its length,
+        # and the rounding that the data and the arithmetic have put in it.
+        errors = jnp.stack([noise, _ARITHMETIC * eps(root) * lengths]) ** 2
+        measures = block_diag(jnp.ones((1, m), root.dtype), errors)
 
-        def step(carry: tuple[Array, Array], j: Array) -> Any:
-            rest, mixes = carry  # Row j of the first is the root times row j of the second.
-            pivot, mix = jnp.linalg.norm(rest[j]), mixes[j]
-            slack = jnp.minimum(jnp.linalg.norm(mix * noise), limit[j])
-            slack += jnp.linalg.norm(mix * arithmetic)
-            scale = jnp.where(pivot <= slack, 0, 1 / pivot)
-            shares = jnp.where(places > j, rest @ (scale * rest[j]), 0)
-            rest -= jnp.outer(shares, scale * rest[j])
-            mixes -= jnp.outer(shares, scale * mix)
-            column = jnp.where(places == j, pivot, shares)
-            return (rest, mixes), (column, pivot <= slack, slack)
+        def step(columns: Array, part: tuple[Array, Array]) -> tuple[Array, Any]:
+            j, limit = part
+            pivot, given, made = jnp.sqrt(measures @ columns[j] ** 2)
+            slack = jnp.minimum(given, limit) + made
+            unit = jnp.where(pivot <= slack, 0, columns[j] / pivot)
+            shares = columns[:, :m] @ unit[:m]
+            return columns - jnp.outer(shares * (jnp.arange(d) > j), unit), jnp.append(
+                shares, slack
+            )
 
-        identity = jnp.eye(len(places), dtype=root.dtype)
-        (_, mixes), (upper, dependent, slack) = jax.lax.scan(step, (root.T, identity), places)
+        start = jnp.hstack([root.T, jnp.eye(d, dtype=root.dtype)])
+        end, found = jax.lax.scan(
+            step, start, (jnp.arange(d), jnp.minimum(limit, _DETAIL * lengths))
+        )
+        upper, slack, mixes = jnp.triu(found[:, :d]), found[:, d], end[:, m:]
+        dependent = jnp.diag(upper) == 0
         slopes = jnp.where(~dependent[:, None] & dependent, -mixes.T, 0)
         return cls(restricted(upper.T, ~dependent), dependent, slopes, slack)
 
