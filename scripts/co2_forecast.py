@@ -5,7 +5,6 @@ The data are Keeling and Whorf's (2004), as statsmodels ships them.
 
 import argparse
 
-import jax
 import numpy as np
 from matplotlib.figure import Figure
 from statsmodels.datasets import co2
@@ -48,7 +47,6 @@ def main():
     parser.add_argument("--figure", default="co2_forecast.png", help="where to save the figure")
     options = parser.parse_args()
 
-    jax.config.update("jax_enable_x64", True)
     time, ppm = monthly_means()
     seen = time < options.until
     print(f"Fitting {seen.sum()} monthly means. The first step compiles.", flush=True)
