@@ -5,20 +5,22 @@ it, its pivot and the whole of that column are exactly 0.
 """
 
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
+from gaussjax.core.control import when
 from gaussjax.core.derivatives import Push, with_rule
 from gaussjax.core.devices import device_count
 from gaussjax.core.entrywise import MAX_SIDE
-from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import eps, nonzero, safe_sqrt
 from gaussjax.core.gram import differentiable_factor, gram_root, reflected
 from gaussjax.core.lapack import cholesky, decompose, solve_lower
-from gaussjax.core.linalg import diagonal, diagonal_matrix, symmetrised
+from gaussjax.core.linalg import diagonal, diagonal_matrix, is_definite
 from gaussjax.core.moments import scatter
 
 # Above this many columns, the library's QR is much the faster.
@@ -32,12 +34,22 @@ def triangularise(root: Array, *, singular: bool = False) -> Array:
     With ``singular``, rows that depend on earlier ones are found and get a pivot of exactly 0.
     """
     rows, columns = root.shape
-    tolerance = math.sqrt(4 * rows * eps(root)) if singular else 0
     if not rows:
         return root[:, :0]
     if singular or columns < rows or columns <= _MAX_GRAM_SCHMIDT:
-        return _gram_schmidt(root, tolerance)
-    return householder(root.T).T
+        return jnp.tril(gram_schmidt(root, singular=singular).loadings)
+    fixed = jax.lax.stop_gradient(root)
+
+    def by_projections() -> tuple[Array, Array]:
+        found = gram_schmidt(fixed)
+        return found.units.T, jnp.tril(found.loadings).T
+
+    # Reflections spread the rounding of a vague direction over the sharp ones.
+    q, r = decompose(jnp.linalg.qr, fixed.T)
+    sharp = diagonal(r) ** 2 <= eps(root) ** (2 / 3) * (fixed**2).sum(1)
+    signs = jnp.where(diagonal(r) < 0, -1, 1)
+    found = when(sharp.any(), by_projections, (q * signs, r * signs[:, None]))
+    return with_rule(_qr_rule, found, root.T)[1].T
 
 
 def householder(tall: Array) -> Array:
@@ -58,35 +70,58 @@ def add_scatter(factor: Array, rows: Array, weights: Array, centre: Any, *more: 
 
 def qr(tall: Array) -> tuple[Array, Array]:
     """A QR factorisation. JAX's own rule for it multiplies in TF32 on a GPU."""
-
-    def rule(push: Push, found: tuple[Array, Array], _: Array) -> tuple[Array, Array]:
-        q, r = found
-        moved = solve_lower(r.T, push(jnp.transpose)).T
-        within = q.T @ moved
-        stretch = jnp.triu(within) + jnp.tril(within, -1).T
-        return moved - q @ stretch, stretch @ r
-
-    return with_rule(rule, decompose(jnp.linalg.qr, tall), tall)
+    return with_rule(_qr_rule, decompose(jnp.linalg.qr, tall), tall)
 
 
-def _gram_schmidt(root: Array, tolerance: float) -> Array:
-    floors = tolerance**2 * (root**2).sum(1)
+def _qr_rule(push: Push, found: tuple[Array, Array], _: Array) -> tuple[Array, Array]:
+    q, r = found
+    null = diagonal(r) == 0
+    moved = solve_lower(r.T + diagonal_matrix(null.astype(r.dtype)), push(jnp.transpose)).T
+    within = q.T @ moved
+    stretch = jnp.triu(within) + jnp.tril(within, -1).T
+    return ~null * (moved - q @ stretch), stretch @ r + null * jnp.triu(within)
 
-    def step(rest: Array, i: Any) -> tuple[Array, Array]:
-        # Left in, the rounding of a vague direction would swamp a sharp one. Its slope is real.
-        rounding = jnp.abs(rest[i]) <= 4 * eps(root) * jnp.abs(root[i])
-        row = rest[i] - jax.lax.stop_gradient(jnp.where(rounding, rest[i], 0))
+
+class Projection(NamedTuple):
+    """A root as ``loadings @ units + rest``. The rows of ``units`` are orthonormal, or 0."""
+
+    loadings: Array
+    units: Array
+    rest: Array
+
+
+def gram_schmidt(root: Array, chosen: Array | None = None, *, singular: bool = False) -> Projection:
+    """Project each row in turn, or each ``chosen`` one, out of all the rows."""
+    floors = (
+        4 * len(root) * eps(root) * (root**2).sum(1) if singular else jnp.zeros_like(root[:, 0])
+    )
+    floors = floors if chosen is None else jnp.where(chosen, floors, jnp.inf)
+
+    def step(rest: Array, i: Any) -> tuple[Array, tuple[Array, Array]]:
+        # Left in, the rounding of a vague direction would swamp a sharp one.
+        row = flushed(rest[i], 4 * eps(root) * jnp.abs(root[i]))
         unit = row * _inverse_length(row @ row, floors[i])
         column = rest @ unit
-        return rest - jnp.outer(column, unit), column
+        return rest - jnp.outer(column, unit), (column, unit)
 
-    if len(root) > MAX_SIDE:
-        return jnp.tril(jax.lax.scan(step, root, jnp.arange(len(root)))[1].T)
-    rest, columns = root, []
-    for i in range(len(root)):
-        rest, column = step(rest, i)
-        columns.append(column)
-    return jnp.tril(jnp.stack(columns, 1))
+    rest, (columns, units) = in_turn(step, root, len(root), unrolled=len(root) <= MAX_SIDE)
+    return Projection(columns.T, units, flushed(rest, 4 * eps(root) * jnp.abs(root)))
+
+
+def flushed(values: Array, rounding: Array) -> Array:
+    """``values``, with 0 for those that are below their ``rounding``. Slopes are kept."""
+    return values - jnp.where(jnp.abs(values) < rounding, jax.lax.stop_gradient(values), 0)
+
+
+def in_turn(step: Callable[[Any, Any], Any], state: Any, count: int, unrolled: bool) -> Any:
+    """A scan over ``range(count)``. If it is ``unrolled``, it can be written out entrywise."""
+    if not unrolled:
+        return jax.lax.scan(step, state, jnp.arange(count))
+    outputs = []
+    for i in range(count):
+        state, output = step(state, i)
+        outputs.append(output)
+    return state, jax.tree.map(lambda *parts: jnp.stack(parts), *outputs)
 
 
 def _inverse_length(squared: Array, floor: Any) -> Array:
@@ -95,51 +130,126 @@ def _inverse_length(squared: Array, floor: Any) -> Array:
     return jnp.where(null, 0, jax.lax.rsqrt(jnp.where(null, 1, squared)))
 
 
-def rotate_into_identity(rows: Array) -> Array:
-    """For rows ``[A | b]``, the ``[R | c]`` with R upper, ``RᵀR = I + AᵀA`` and ``Rᵀc = Aᵀb``.
+class Decorrelation(NamedTuple):
+    """A covariance as ``mixing @ diag(variances) @ mixing.T``.
 
-    Givens rotations keep small rows accurate beside large ones, in whatever order they come.
+    Variance i is that of coordinate i given those that were taken before it. Those of 0 come last,
+    and have no derivative: see ``unexplained``.
     """
-    upper = list(jnp.eye(rows.shape[1], dtype=rows.dtype)[:-1])
-    for row in rows:
-        for i, top in enumerate(upper):
-            scale = jax.lax.rsqrt(top[i] ** 2 + row[i] ** 2)
-            cos, sin = top[i] * scale, row[i] * scale
-            upper[i], row = cos * top + sin * row, cos * row - sin * top
-    return jnp.triu(jnp.stack(upper))
+
+    mixing: Array
+    unmixing: Array  # its inverse
+    variances: Array
+    semidefinite: Array  # whether there is such a factorisation
+
+    @property
+    def root(self) -> Array:
+        return self.mixing * safe_sqrt(self.variances)
+
+    def unexplained(self, matrix: Array) -> Array:
+        """The covariance of the unmixed coordinates that have no variance: 0, but it may move."""
+        null = self.variances == 0
+        return jnp.where(null[:, None] & null, self.unmixing @ matrix @ self.unmixing.T, 0)
 
 
-def rank_revealing_root(name: str, matrix: Array) -> Array:
-    """A root of a user's positive semidefinite matrix, with no more rank than it has.
+def decorrelate(matrix: Array, units: Array | None = None) -> Decorrelation:
+    """LDLᵀ with diagonal pivoting, of a symmetric matrix, with no more rank than it has.
 
-    This is a pivoted Cholesky factorisation of the correlations, so units do not matter.
+    The pivot is the largest variance left, as a multiple of ``units``: by default, of its own.
     """
-    correlation, std = _standardised(name, matrix)
-    tolerance = 4 * len(matrix) * eps(matrix)
+    # A loop's own derivative would keep d matrices. Written out, it is cheaper than the rule.
+    tiny = (d := len(matrix)) <= MAX_SIDE
+    fixed = matrix if tiny else jax.lax.stop_gradient(matrix)
+    units = diagonal(fixed) if units is None else units
+    identity, tolerance = jnp.eye(d, dtype=matrix.dtype), 4 * math.sqrt(d) * eps(matrix)
 
-    def step(rest: Array, _: None) -> tuple[Array, Array]:
-        i = jnp.argmax(jnp.diag(rest))
-        column = rest[i] * _inverse_length(rest[i, i], tolerance)
-        return rest - jnp.outer(column, column), column
+    def step(state: Any, _: Any) -> tuple[Any, None]:
+        rest, mixing, unmixing, rounding, waiting, later = state
+        left = diagonal(rest)
+        pivot = _first_largest(left / units, waiting & (left > rounding))
 
-    rest, columns = jax.lax.scan(step, correlation, length=len(matrix))
-    require(jnp.abs(rest) <= 100 * tolerance, Fault.INDEFINITE, name)
-    return std[:, None] * columns.T
+        def picked(array: Array) -> Array:
+            return jnp.where(pivot, array.T, 0).sum(-1)
+
+        row, waiting = picked(rest), waiting & ~pivot
+        if d > 2:  # Only then is a covariance what an earlier step left.
+            row = flushed(row, jnp.sqrt(rounding) * jnp.sqrt(picked(rounding)))
+        slopes = jnp.where(waiting, row / nonzero(picked(left)), 0)
+        unmixed = unmixing - jnp.outer(slopes, picked(unmixing))
+        return (
+            rest - jnp.outer(slopes, row),
+            jnp.where(waiting[:, None] & pivot, slopes[:, None], mixing),
+            flushed(unmixed, tolerance * jnp.abs(unmixing)),
+            rounding + slopes * (slopes * picked(rounding)),
+            waiting,
+            later | (waiting[:, None] & pivot),
+        ), None
+
+    rounding = tolerance * jnp.abs(diagonal(fixed))
+    start = fixed, identity, identity, rounding, jnp.ones(d, bool), jnp.zeros((d, d), bool)
+    state, _ = in_turn(step, start, d - 1, tiny) if d > 1 else (start, None)
+    rest, mixing, unmixing, rounding, waiting, later = state
+    null = waiting & ~(diagonal(rest) > rounding)  # The last pivot has nothing to eliminate.
+    slack = jnp.sqrt(100 * rounding)
+    semidefinite = (~(null[:, None] & null) | (jnp.abs(rest) <= jnp.outer(slack, slack))).all()
+    found = mixing, unmixing, jnp.where(null, 0, diagonal(rest))
+    found = found if tiny else with_rule(_ldl_rule, found, matrix, later)
+    return Decorrelation(*found, semidefinite)
 
 
-def semidefinite_root(name: str, matrix: Array) -> Array:
-    """A root of a user's positive semidefinite matrix, right to the rounding in its diagonal."""
-    correlation, std = _standardised(name, matrix)
-    jitter = jnp.where(std > 0, 2 * len(matrix) * eps(matrix), 1).astype(matrix.dtype)
-    root = cholesky(correlation + diagonal_matrix(jitter))
-    require(diagonal(root) > 0, Fault.INDEFINITE, name)
-    return std[:, None] * root
+def _first_largest(scores: Array, eligible: Array) -> Array:
+    """A mask of the first eligible entry with the largest score, if there is one."""
+    largest = eligible & (scores == jnp.where(eligible, scores, 0).max())
+    return largest & ~(jnp.tri(len(scores), k=-1, dtype=bool) & largest).any(1)
 
 
-def _standardised(name: str, matrix: Array) -> tuple[Array, Array]:
-    """The correlations and the standard deviations. Constant coordinates have correlation 0."""
-    matrix = symmetrised(name, matrix)
-    std = safe_sqrt(diagonal(matrix))
-    require((std > 0)[:, None] | (matrix == 0), Fault.INDEFINITE, name)
-    scale = nonzero(std)
-    return matrix / scale / scale[:, None], std
+def _ldl_rule(push: Push, found: Any, _: Array, later: Array) -> tuple[Array, Array, Array]:
+    mixing, unmixing, variances = found
+    change = unmixing @ push(lambda matrix, _: matrix) @ unmixing.T
+    shear = jnp.where(later, change / nonzero(variances), 0)
+    return mixing @ shear, -shear @ unmixing, jnp.where(variances > 0, diagonal(change), 0)
+
+
+def semidefinite_root(matrix: Array) -> tuple[Array, Array, Array]:
+    """A root of a symmetric matrix, the coordinates that others determine, and whether it is one.
+
+    Pivoting would double the cost of a tiny filter. So a tiny matrix that is singular, and on which
+    elimination in its own order is unstable, gains 2d epsilons of each variance instead.
+    """
+    d, variances = len(matrix), diagonal(matrix)
+    if d > MAX_SIDE:
+
+        def by_pivoting() -> tuple[Array, Array, Array]:
+            found = decorrelate(matrix)
+            return found.root, found.variances == 0, found.semidefinite
+
+        silent = (matrix == 0).all(1)
+        factor, definite = cholesky_if_definite(
+            matrix + diagonal_matrix(silent.astype(matrix.dtype))
+        )
+        return when(~definite, by_pivoting, (jnp.where(silent, 0, factor), silent, definite))
+    rounding = 2 * d * eps(matrix) * variances
+    slack = jnp.outer(*[safe_sqrt(rounding)] * 2)
+
+    def eliminated(matrix: Array, floors: Array) -> tuple[Array, Array]:
+        def step(rest: Array, j: int) -> tuple[Array, tuple[Array, Array]]:
+            scale = _inverse_length(rest[j, j], floors[j])
+            dropped = jnp.abs(rest[j:, j]) <= slack[j:, j]
+            column = jnp.where(np.arange(d) >= j, rest[:, j] * scale, 0)
+            return rest - jnp.outer(column, column), (column, (scale > 0) | dropped.all())
+
+        columns, whole = in_turn(step, matrix, d, unrolled=True)[1]
+        return columns.T, whole.all()
+
+    stable = eliminated(matrix, rounding)[1]
+    raised = matrix + diagonal_matrix(jnp.where(stable, 0, jax.lax.stop_gradient(rounding)))
+    root, whole = eliminated(raised, jnp.where(stable, rounding, 0))
+    return root, diagonal(root) == 0, whole
+
+
+def cholesky_if_definite(matrix: Array) -> tuple[Array, Array]:
+    """The factor of a symmetric matrix, or else the identity, and whether it is definite."""
+    factor = cholesky(jax.lax.stop_gradient(matrix))
+    definite = is_definite(matrix, factor)
+    factor = jnp.where(definite, factor, jnp.eye(len(matrix), dtype=matrix.dtype))
+    return differentiable_factor(factor.T, matrix), definite

@@ -23,7 +23,7 @@ def kl_divergence(p: Gaussian, q: Gaussian) -> Array:
     """
     a, b = _matching_factors(p, q)
     require(factors.has_full_rank(b), Fault.SINGULAR)
-    factors.require_fine_mean(q.mean, factors.variances(b))
+    factors.require_resolved(q.mean, b)
     # Every term is a square or t - 1 - log t, so the sum cannot round to below 0.
     ratio = (factors.pivots(a) / factors.pivots(b)) ** 2
     value = (ratio - 1 - jnp.log(ratio)).sum(-1) + factors.squared_distance(b, q.mean, p.mean)
@@ -41,7 +41,7 @@ def wasserstein_distance(p: Gaussian, q: Gaussian) -> Array:
     gap = a - b @ _nearest_rotation(b.T @ a) if a.ndim == 2 else a - b
     squared = ((p.mean - q.mean) ** 2).sum() + (gap**2).sum()
     factors.require_fine_mean(q.mean, squared + factors.variances(b).sum())
-    return safe_sqrt(squared)
+    return safe_sqrt(squared) + factors.null_slope(a) + factors.null_slope(b)
 
 
 def _matching_factors(p: Gaussian, q: Gaussian) -> tuple[Array, Array]:

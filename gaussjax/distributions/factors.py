@@ -5,30 +5,29 @@ With a vector, everything here but ``dense`` costs O(d) a point.
 
 import functools
 import math
-from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-import scipy.linalg
 from jax import Array
 
 from gaussjax.core.blocks import map_in_blocks, strips
 from gaussjax.core.entrywise import MAX_SIDE, entrywise
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.float64 import on_host
+from gaussjax.core.float64 import FLOAT32
 from gaussjax.core.floats import eps, safe_sqrt
+from gaussjax.core.lapack import cholesky
 from gaussjax.core.linalg import (
-    checked_cholesky,
     diagonal,
     diagonal_matrix,
     invert_lower,
+    is_definite,
+    symmetrised,
     whiten_rows,
 )
-from gaussjax.core.roots import rank_revealing_root, triangularise
+from gaussjax.core.roots import decorrelate, triangularise
 from gaussjax.core.shapes import BATCH_HINT, expect_shape
-
-_UNSEEN_ROUNDINGS = 256  # of float32, which make 2e-5 standard deviations
+from gaussjax.distributions import resolution
+from gaussjax.distributions.undefined import without_slope_in
 
 
 def broadcast(
@@ -47,10 +46,33 @@ def of_covariance(name: str, cov: Array, singular: bool = False) -> Array:
     if cov.ndim == 1:
         require(cov >= 0, Fault.NEGATIVE, name)
         require(singular | (cov > 0), Fault.NOT_POSITIVE_DEFINITE, name)
-        return safe_sqrt(cov)
-    if singular:
-        return triangularise(rank_revealing_root(name, cov), singular=True)
-    return checked_cholesky(name, cov)
+        factor = safe_sqrt(cov)
+    elif singular:
+        found = decorrelate(cov := symmetrised(name, cov))
+        require(found.semidefinite, Fault.INDEFINITE, name)
+        clear = found.variances >= resolution.least_share(cov) * diagonal(cov)
+        require(clear | (found.variances == 0), Fault.SINGULAR)
+        factor = triangularise(found.root, singular=True)
+    else:
+        factor = cholesky(cov := symmetrised(name, cov))
+        lowered = cov - diagonal_matrix(resolution.least_share(cov) * diagonal(cov))
+        require(is_definite(lowered, factor), Fault.NOT_POSITIVE_DEFINITE, name)
+    return without_slope_in(factor, cov, silent_entries(cov)) if singular else factor
+
+
+def silent_entries(cov: Array) -> Array:
+    """The entries of a matrix or vector that belong to a variance of 0."""
+    silent = pivots(cov) == 0
+    return silent[:, None] | silent if cov.ndim == 2 else silent
+
+
+def null_slope(factor: Array) -> Array:
+    """0, with the derivatives of the pivots that are 0, which are NaN if their variances move.
+
+    The square of such a pivot has a slope of 0 times infinity, which a backward pass would take
+    for 0. What depends on that square adds this.
+    """
+    return jnp.where(pivots(factor) == 0, pivots(factor), 0).sum()
 
 
 def as_points(x: Array, d: int) -> Array:
@@ -88,21 +110,15 @@ def require_fine_mean(mean: Array, variances: Array) -> None:
     require((variances == 0) | ((10 * eps(mean) * mean) ** 2 <= variances), Fault.COARSE_MEAN)
 
 
-def rounding_shows(centre: Any, factor: Any) -> bool:
-    """Whether float32 would visibly move the whitened points of a known distribution."""
-    if not (factor := on_host(factor)).size:
-        return False
-    with np.errstate(all="ignore"):
-        std = np.linalg.norm(np.tril(factor), axis=1) if factor.ndim == 2 else factor
-        sizes = np.abs(on_host(centre)) + std
-        if not ((std > 1e-15) & (sizes < 1e15)).all():  # Its squares are out of range.
-            return True
-        if factor.ndim == 1:
-            return bool((sizes / std).max() > _UNSEEN_ROUNDINGS)
-        # Errors of both signs, as rounding makes them.
-        errors = sizes[:, None] * np.cos(np.outer(np.arange(len(std)) ** 2, [0, 3, 7]))
-        moves, singular = scipy.linalg.lapack.dtrtrs(factor.T, errors, trans=1)
-        return bool(singular or not np.abs(moves).max() <= _UNSEEN_ROUNDINGS)
+def require_resolved(mean: Array, factor: Array) -> None:
+    """Check that rounding does not decide the whitened points, in the narrowest direction too."""
+    if factor.ndim == 1 or factor.dtype != FLOAT32:
+        return require_fine_mean(mean, pivots(factor) ** 2)
+    # In standard deviations, the mean may move by a tenth, and arithmetic by far less.
+    centre, spread = 10 * jnp.abs(mean), 128 * jnp.sqrt(variances(factor))
+    coarse = eps(factor) * resolution.amplification(factor, jnp.maximum(centre, spread)) > 1
+    require(~coarse | (centre > spread).any(), Fault.SINGULAR)
+    require(~coarse, Fault.COARSE_MEAN)
 
 
 def half_log_det(factor: Array) -> Array:
@@ -156,17 +172,22 @@ def squared_distance(factor: Array, centre: Array, points: Array) -> Array:
     return squared.reshape(points.shape[:-1])
 
 
-def whiten_on_support(factor: Array, points: Array, size: Array) -> tuple[Array, Array]:
+def whiten_on_support(
+    factor: Array, centre: Array, points: Array, spacing: float
+) -> tuple[Array, Array]:
     """Whiten with a singular factor, and say whether each point lies on the support.
 
-    Null coordinates come out as 0. ``size`` is that of the numbers that the points were made from.
+    Null coordinates come out as 0. ``spacing`` is the epsilon of the floats that held the points.
     """
     null = pivots(factor) == 0
-    solved = whiten(filled(factor), points)
+    solved = whiten(filled(factor), points - centre)
     white = jnp.where(null, 0, solved)
     # A rank is decided to the rounding in the variances, so that is how thick the support is.
     reach = (1 + jnp.sqrt((white**2).sum(-1)))[..., None] * jnp.sqrt(variances(factor))
-    thickness = 4 * math.sqrt(len(factor) * eps(factor)) * reach + 8 * eps(factor) * size
+    rounding = 8 * max(spacing, eps(factor)) * jnp.abs(points)
+    if factor.ndim == 2:  # A null coordinate inherits the rounding of those that determine it.
+        rounding = rounding @ jnp.abs(invert_lower(filled(factor))).T
+    thickness = 4 * math.sqrt(len(factor) * eps(factor)) * reach + rounding
     return white, ~(null & (jnp.abs(solved) > thickness)).any(-1)
 
 

@@ -1,26 +1,25 @@
 """The multivariate normal distribution."""
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from gaussjax.core.arguments import Data, Integers, Maskable, Parameter, Unchecked, Weights
-from gaussjax.core.blocks import map_in_blocks
 from gaussjax.core.checks import check_mass
-from gaussjax.core.entrywise import entrywise
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import LOG_2PI, safe_sqrt
-from gaussjax.core.linalg import checked_cholesky, invert_lower, take, whiten_queries
+from gaussjax.core.linalg import invert_lower, take, whiten_queries
 from gaussjax.core.public import public, public_entrywise, public_property
 from gaussjax.core.pytree import static
 from gaussjax.core.result import Result
+from gaussjax.core.rounding import given_eps
 from gaussjax.core.shapes import BATCH_HINT, draw_shape, expect_shape
-from gaussjax.distributions import conditioning, factors, geometry, linear_system
+from gaussjax.distributions import conditioning, factors, geometry, linear_system, resolution
 
 
 class Gaussian(Result):
@@ -57,7 +56,7 @@ class Gaussian(Result):
         if precision.ndim == 1:
             return Gaussian._from_factor(mean, 1 / factors.of_covariance("precision", precision))
         # In reverse order the precision's factor is upper, so the covariance's comes out lower.
-        inverse = invert_lower(checked_cholesky("precision", jnp.flip(precision)))
+        inverse = invert_lower(factors.of_covariance("precision", jnp.flip(precision)))
         return Gaussian._from_factor(mean, jnp.flip(inverse).T)
 
     @staticmethod
@@ -73,16 +72,17 @@ class Gaussian(Result):
 
     def replace(self, **changes: Any) -> "Gaussian":
         """A copy with a new ``mean``, ``cov`` or ``allow_singular``, checked as a new one is."""
-        if set(changes) == {"mean"}:
-            return self._moved_to(changes["mean"])
-        return Gaussian(**self._shown() | changes)._with(columns=self.columns)
+        changes = {"allow_singular": self.allow_singular} | changes
+        both = {"mean", "cov"} <= set(changes)
+        return (Gaussian if both else self._replaced)(**changes)._with(columns=self.columns)
 
     def _shown(self) -> dict[str, Any]:
         singular = {"allow_singular": True} if self.allow_singular else {}
         return {"mean": self.mean, "cov": self._compact_cov} | singular
 
     def _rounding_shows(self) -> bool:
-        return bool(self._status.ndim) or factors.rounding_shows(vars(self)["mean"], self._factor)
+        mean = vars(self)["mean"]
+        return bool(self._status.ndim) or resolution.rounding_shows(mean, self._factor)
 
     @property
     def _compact_cov(self) -> Array:
@@ -91,7 +91,7 @@ class Gaussian(Result):
     @public_property
     def cov(self) -> Array:
         """The covariance matrix."""
-        return factors.covariance(self._factor)
+        return factors.covariance(self._factor) + factors.null_slope(self._factor)
 
     @public_property
     def precision(self) -> Array:
@@ -107,7 +107,7 @@ class Gaussian(Result):
     @public_property
     def std(self) -> Array:
         """The standard deviation of each coordinate."""
-        return safe_sqrt(factors.variances(self._factor))
+        return safe_sqrt(factors.variances(self._factor)) + factors.null_slope(self._factor)
 
     @public
     def dense(self) -> "Gaussian":
@@ -132,7 +132,7 @@ class Gaussian(Result):
             return whiten_queries(self._factor, x - self.mean)
         if not self.allow_singular:
             return factors.whiten(self._factor, x - self.mean)
-        white, possible = factors.whiten_on_support(self._factor, x - self.mean, jnp.abs(x))
+        white, possible = factors.whiten_on_support(self._factor, self.mean, x, given_eps("x"))
         require(possible, Fault.IMPOSSIBLE_VALUES, "x")
         return white
 
@@ -163,11 +163,13 @@ class Gaussian(Result):
 
     def marginal(self, index: Any) -> "Gaussian":
         """The Gaussian of the coordinates at ``index``: positions, a slice or a mask."""
-        return self._marginal(conditioning.as_index(index, self.mean))
+        return self._marginal(conditioning.as_index(index, vars(self)["mean"], self.columns))
 
     def condition(self, index: Any, values: Any) -> "Gaussian":
         """The Gaussian of the other coordinates, given ``values`` for those at ``index``."""
-        return self._condition(conditioning.as_index(index, self.mean), values)
+        index = conditioning.as_index(index, mean := vars(self)["mean"], self.columns)
+        conditioning.check_labels(values, index, mean.shape[-1], self.columns)
+        return self._condition(index, values)
 
     @public
     def impute(self, x: Unchecked) -> tuple[Array, Array]:
@@ -177,7 +179,7 @@ class Gaussian(Result):
         """
         mean, var, log_prob = self._complete(x)
         require(log_prob > -jnp.inf, Fault.IMPOSSIBLE_VALUES, "x")
-        return mean.reshape(x.shape), jnp.maximum(var, 0).reshape(x.shape)
+        return mean.reshape(x.shape), var.reshape(x.shape) + factors.null_slope(self._factor)
 
     @public
     def marginal_log_prob(self, x: Unchecked) -> Array:
@@ -195,7 +197,7 @@ class Gaussian(Result):
         matrix = linear_system.check_system(len(self.mean), matrix, noise, offset)
         mean = matrix @ self.mean + (0 if offset is None else offset)
         factor = linear_system.push_forward(self._factor, matrix, noise, self.allow_singular)
-        return self._from_factor(mean, factor, self.allow_singular)
+        return self._derived(mean, factor)
 
     @public_entrywise
     def observe(
@@ -212,26 +214,37 @@ class Gaussian(Result):
         Args:
             y: The readings, ``(m,)``.
             matrix: ``(m, d)``.
-            noise: A positive definite matrix, a vector of variances or one variance. The last two
-                cost O(m), and there a variance of 0 makes a reading exact.
+            noise: A covariance matrix, a vector of variances or one variance. The last two cost
+                O(m). It may be singular: a variance of 0 makes a reading exact.
             offset: ``(m,)`` or a scalar.
             weights: They divide the noise, and 0 drops a reading whatever it holds.
         """
         matrix = linear_system.check_system(len(self.mean), matrix, noise, offset)
-        readings = linear_system.check_readings(y, matrix, offset, weights)
-        mean, factor = linear_system.update(self.mean, self._factor, *readings, noise)
-        return self._from_factor(mean, factor, self.allow_singular)
+        y, matrix, weights, offset = linear_system.check_readings(y, matrix, offset, weights)
+        mean, factor = linear_system.update(
+            self.mean, self._factor, y, matrix, weights, noise, offset, self.allow_singular
+        )
+        return self._derived(mean + factors.null_slope(self._factor), factor)
 
     @public
-    def _moved_to(self, mean: Data) -> "Gaussian":
+    def _replaced(self, allow_singular: bool, mean: Data = None, cov: Data = None) -> "Gaussian":
+        mean, factor = self.mean if mean is None else mean, self._factor
         expect_shape("mean", mean, self.mean.shape, ())
-        return self._with(mean=jnp.broadcast_to(mean, self.mean.shape))
+        mean = jnp.broadcast_to(mean, self.mean.shape)
+        if cov is not None:
+            _, cov = factors.broadcast("mean", mean, "cov", cov)
+            factor = factors.of_covariance("cov", cov, allow_singular)
+        elif self.allow_singular and not allow_singular:
+            require(factors.has_full_rank(factor), Fault.NOT_POSITIVE_DEFINITE, "cov")
+        elif allow_singular and not self.allow_singular:
+            factor = conditioning.select(factor, jnp.arange(len(mean)), singular=True)
+        return self._from_factor(mean, factor, allow_singular)
 
     @public_entrywise
     def _marginal(self, index: Integers) -> "Gaussian":
         index, _ = conditioning.positions(index, len(self.mean))
         factor = conditioning.select(self._factor, index, self.allow_singular)
-        return self._from_factor(take(self.mean, index), factor, self.allow_singular)
+        return self._derived(take(self.mean, index), factor)
 
     @public_entrywise
     def _condition(self, index: Integers, values: Data) -> "Gaussian":
@@ -241,19 +254,25 @@ class Gaussian(Result):
         mean, factor = conditioning.condition(
             self.mean, self._factor, index, rest, values, self.allow_singular
         )
+        return self._derived(mean + factors.null_slope(self._factor), factor)
+
+    def _derived(self, mean: Array, factor: Array) -> "Gaussian":
+        """A Gaussian whose covariance comes from this one's."""
+        on_pivots = np.eye(len(mean), dtype=bool) if factor.ndim == 2 else True
+        factor = jnp.where(on_pivots, factor + factors.null_slope(self._factor), factor)
         return self._from_factor(mean, factor, self.allow_singular)
 
     def _points(self, x: Array) -> Array:
         """``x`` as points, at which this distribution must have a density."""
         require(self.allow_singular | factors.has_full_rank(self._factor), Fault.SINGULAR)
-        factors.require_fine_mean(self.mean, factors.variances(self._factor))
+        factors.require_resolved(self.mean, self._factor)
         return factors.as_points(x, len(self.mean))
 
     def _squared_distance(self, x: Array) -> Array:
         x = self._points(x)
         if self.allow_singular:
             require(jnp.isfinite(x), Fault.MISSING_ENTRIES)
-            white, possible = factors.whiten_on_support(self._factor, x - self.mean, jnp.abs(x))
+            white, possible = factors.whiten_on_support(self._factor, self.mean, x, given_eps("x"))
             return (white**2).sum(-1) + jnp.where(possible, 0, jnp.inf)
         squared = factors.squared_distance(self._factor, self.mean, x)
         require(~jnp.isnan(squared), Fault.MISSING_ENTRIES)  # This saves a pass over x.
@@ -271,18 +290,10 @@ class Gaussian(Result):
     def _complete(self, x: Array) -> tuple[Array, Array, Array]:
         x = self._points(x)
         require(~jnp.isinf(x), Fault.INFINITE, "x")
-
-        @entrywise
-        def one(mean: Array, factor: Array, row: Array) -> tuple[Array, Array, Array]:
-            mean, cov, log_prob = conditioning.complete(mean, factor, row, self.allow_singular)
-            return mean, factors.pivots(cov), log_prob
-
-        complete = functools.partial(one, self.mean, self._factor)
         rows = x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
-        if len(rows) == 1:  # A filter's step, whose backward pass is written out only if unmapped.
-            mean, var, log_prob = complete(rows[0])
-        else:
-            mean, var, log_prob = map_in_blocks(jax.vmap(complete), rows, self._factor.size)
+        mean, var, log_prob = conditioning.complete_rows(
+            self.mean, self._factor, rows, self.allow_singular
+        )
         require(~jnp.isnan(log_prob), Fault.SINGULAR)
         return mean, var, log_prob.reshape(x.shape[:-1])
 

@@ -4,7 +4,8 @@ No covariance is formed and none is subtracted from another, so a vague prior an
 keep their digits.
 """
 
-import math
+import functools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,19 +15,16 @@ from gaussjax.core.control import when
 from gaussjax.core.derivatives import derived_as
 from gaussjax.core.entrywise import MAX_SIDE
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.floats import eps, safe_sqrt
+from gaussjax.core.floats import eps, nonzero, safe_sqrt
 from gaussjax.core.gram import stretch
 from gaussjax.core.lapack import solve_lower
-from gaussjax.core.linalg import checked_cholesky, diagonal, diagonal_matrix, invert_lower
-from gaussjax.core.roots import (
-    householder,
-    rank_revealing_root,
-    rotate_into_identity,
-    semidefinite_root,
-    triangularise,
-)
+from gaussjax.core.linalg import diagonal_matrix, invert_lower, symmetrised
+from gaussjax.core.roots import cholesky_if_definite, householder, semidefinite_root, triangularise
+from gaussjax.core.rounding import given_eps
 from gaussjax.core.shapes import BATCH_HINT, expect_shape
-from gaussjax.distributions import factors
+from gaussjax.distributions import factors, resolution
+from gaussjax.distributions.sequential import Posterior, one_at_a_time
+from gaussjax.distributions.undefined import without_slope_in
 
 
 def check_system(d: int, matrix: Array, noise: Array | None, offset: Array | None) -> Array:
@@ -44,8 +42,8 @@ def check_system(d: int, matrix: Array, noise: Array | None, offset: Array | Non
 
 def check_readings(
     y: Array, matrix: Array, offset: Array | None, weights: Array | None
-) -> tuple[Array, Array, Array]:
-    """The readings less their offset, the matrix and the weights. Dropped rows become 0."""
+) -> tuple[Array, Array, Array, Array]:
+    """The readings, the matrix, the weights and the offset. Dropped rows become 0."""
     m, y = len(matrix), jnp.atleast_1d(y)
     weights = jnp.ones(m, y.dtype) if weights is None else weights
     expect_shape("y", y, (m,), (m, 1), because=f"`matrix` has {m} rows. {BATCH_HINT}")
@@ -56,7 +54,7 @@ def check_readings(
     matrix = jnp.where(kept[:, None], matrix, 0)
     for name, value in {"y": y, "matrix": matrix, "offset": offset}.items():
         require(jnp.isfinite(value), Fault.NOT_FINITE, name)
-    return y - offset, matrix, weights
+    return y, matrix, weights, offset
 
 
 def push_forward(factor: Array, matrix: Array, noise: Array | None, singular: bool) -> Array:
@@ -65,7 +63,8 @@ def push_forward(factor: Array, matrix: Array, noise: Array | None, singular: bo
     if noise is None:
         return triangularise(root, singular=singular)
     if noise.ndim == 2:
-        extra = (rank_revealing_root if singular else semidefinite_root)("noise", noise)
+        extra, _, semidefinite = semidefinite_root(symmetrised("noise", noise))
+        require(semidefinite, Fault.INDEFINITE, "noise")
     else:
         require(noise >= 0, Fault.NEGATIVE, "noise")
         extra = diagonal_matrix(jnp.broadcast_to(safe_sqrt(noise), len(root)))
@@ -75,60 +74,91 @@ def push_forward(factor: Array, matrix: Array, noise: Array | None, singular: bo
 
 def _with_silent_noise(_: Array, factor: Array, noise: Array) -> Array:
     """``factor``, moving with the variances that are 0 too, whose own roots have no derivative."""
-    noise = noise if noise.ndim == 2 else diagonal_matrix(jnp.broadcast_to(noise, len(factor)))
-    silent = diagonal(noise) == 0
-    free = silent.any() & factors.has_full_rank(factor)
+    full = factors.has_full_rank(factor).all()
+    if noise.ndim == 2:
+        root, null, _ = semidefinite_root(noise := (noise + noise.T) / 2)
+        missed = noise - root @ root.T
+    else:
+        noise = jnp.broadcast_to(noise, len(factor))
+        null, missed = noise == 0, diagonal_matrix(noise)
 
     def stretched() -> Array:
-        inverse = invert_lower(jnp.where(free, factor, jnp.eye(len(free), dtype=factor.dtype)))
-        return factor @ stretch(free * inverse.T, jnp.where(silent[:, None] | silent, noise, 0))
+        inverse = invert_lower(jnp.where(full, factor, jnp.eye(len(null), dtype=factor.dtype)))
+        return factor @ stretch(full * inverse.T, jnp.where(null[:, None] | null, missed, 0))
 
     # Written out in scalars, the arithmetic costs less than a branch would.
-    return stretched() if len(factor) <= MAX_SIDE else when(silent.any(), stretched, factor)
+    moved = stretched() if len(factor) <= MAX_SIDE else when(null.any(), stretched, factor)
+    return without_slope_in(moved, noise, ~full & factors.silent_entries(noise))
 
 
 def update(
-    mean: Array, factor: Array, y: Array, matrix: Array, weights: Array, noise: Array
+    mean: Array,
+    factor: Array,
+    y: Array,
+    matrix: Array,
+    weights: Array,
+    noise: Array,
+    offset: Any = 0,
+    singular: bool = False,
 ) -> tuple[Array, Array]:
-    """The mean and the factor after the readings.
-
-    With ``x = mean + L u``, u has a standard normal prior, and the whitened readings are ``A u``
-    plus standard normal noise. Its posterior is the least-squares problem that stacks A on I.
-    """
-    kept = weights > 0
-    rows = jnp.column_stack([factors.loadings(factor, matrix), y - matrix @ mean])
-    rows *= safe_sqrt(weights)[:, None]
-    prior = (rows[:, :-1] ** 2).sum(-1)
+    """The mean and the factor after the readings: the Kalman update."""
+    factor, kept, scale = jnp.tril(factors.dense(factor)), weights > 0, safe_sqrt(weights)
     if noise.ndim == 2:
         noise = jnp.where(kept[:, None] & kept, noise, jnp.eye(len(kept), dtype=noise.dtype))
         require(jnp.isfinite(noise), Fault.PARAMETER_NOT_FINITE, "noise")
-        gain, shift = _least_squares(solve_lower(checked_cholesky("noise", noise), rows))
+        noise = symmetrised("noise", noise)
     else:
         noise = jnp.where(kept, noise, 1)
         require((noise >= 0) & (noise < jnp.inf), Fault.NEGATIVE, "noise")
-        # An exact reading is one whose noise is lost in the rounding of its prior spread.
-        least = jnp.where(prior > 0, eps(prior) ** 2 * prior, 1)
-        gain, shift = _least_squares(rows / jnp.sqrt(jnp.where(noise > 0, noise, least))[:, None])
-        miss = jnp.abs(rows[:, -1] - rows[:, :-1] @ shift)
-        size = jnp.sqrt(prior) + jnp.abs(rows[:, -1]) + jnp.abs(y)
-        require((noise > 0) | (miss <= math.sqrt(eps(y)) * size), Fault.IMPOSSIBLE_VALUES, "y")
-    spread = jnp.where(factors.pivots(noise) > 0, prior + factors.pivots(noise), 0)
-    factors.require_fine_mean(safe_sqrt(weights) * (matrix @ mean), spread)
-    factor = jnp.tril(factors.dense(factor))
-    return mean + factor @ shift, solve_lower(gain, factor.T, transpose=True).T
+    if not len(y):
+        return mean, factor
+    matrix, y, offset = scale[:, None] * matrix, scale * y, scale * offset
+    innovations, variances = y - offset - matrix @ mean, factors.pivots(noise)
+    sizes = jnp.abs(y) + jnp.abs(offset) + jnp.abs(matrix) @ jnp.abs(mean)
+    system = factor, matrix, innovations, noise, max(given_eps("y"), eps(y)) * sizes
 
-
-def _least_squares(rows: Array) -> tuple[Array, Array]:
-    """For rows ``[A | b]``: a lower T with ``TᵀT = I + AᵀA``, and ``inv(TᵀT) Aᵀ b``."""
-    m, d = len(rows), rows.shape[1] - 1
-    flipped = jnp.column_stack([jnp.flip(rows[:, :-1], 1), rows[:, -1]])
-    if 0 < m * d <= 24:
-        upper = rotate_into_identity(flipped)
+    carefully = functools.partial(one_at_a_time, singular=singular)
+    if len(y) <= MAX_SIDE:
+        found = carefully(*system)
     else:
-        # The last row of the identity keeps the stack at full rank when the readings fit exactly.
-        stack = jnp.vstack([flipped, jnp.eye(d + 1, dtype=rows.dtype)])
-        # Householder reflections respect small rows only if the largest ones are the pivots.
-        largest = jax.lax.top_k(jnp.abs(stack[:, :-1]).max(1).astype(jnp.float32), d)[1]
-        upper = householder(jnp.vstack([stack[largest], stack.at[largest].set(0)]))
-    gain = jnp.flip(upper[:d, :d])
-    return gain, solve_lower(gain, jnp.flip(upper[:d, d]))
+        found, doubtful = _all_at_once(factor, matrix, innovations, noise)
+        found = when(doubtful, lambda: jax.checkpoint(carefully)(*system), found)
+    require(found.semidefinite, Fault.INDEFINITE, "noise")
+    require(found.possible, Fault.IMPOSSIBLE_VALUES, "y")
+    spread = jnp.where(variances > 0, ((matrix @ factor) ** 2).sum(1) + variances, 0)
+    factors.require_fine_mean(matrix @ mean, spread)
+    return mean + found.shift, found.without_slopes(found.factor, matrix, noise)
+
+
+def _all_at_once(
+    factor: Array, matrix: Array, innovations: Array, noise: Array
+) -> tuple[Posterior, Array]:
+    """The update by one QR factorisation, and whether that may have lost digits.
+
+    With ``x = mean + L u``, u has a standard normal prior, and the whitened readings are ``A u``
+    plus standard normal noise. Its posterior is the least-squares problem that stacks A on I.
+    Reflections keep each column to its own rounding, which is enough unless some rows dwarf
+    others, or the columns are nearly dependent.
+    """
+    d, limit = len(factor), eps(factor) ** (-1 / 3)
+    rows = jnp.column_stack([jnp.flip(matrix @ factor, 1), innovations])
+    if noise.ndim == 2:
+        root, definite = cholesky_if_definite(noise)
+        alone, rows = rows / factors.pivots(root)[:, None], solve_lower(root, rows)
+    else:
+        definite, alone = (noise > 0).all(), rows / jnp.sqrt(nonzero(noise))[:, None]
+        rows = alone
+    sizes = jnp.abs(alone).max(1)
+    least = jnp.maximum(jnp.where(sizes > 0, sizes, jnp.inf).min(), 1)
+    even = definite & (sizes.max() <= limit * least)
+    # The last row of the identity keeps the stack at full rank when the readings fit exactly.
+    upper = householder(jnp.vstack([jnp.where(even, rows, 0), jnp.eye(d + 1, dtype=rows.dtype)]))
+    information = jnp.flip(upper[:d, :d])
+    # The triangle's columns, at unit length, are far from dependent if their inverse is small.
+    scaled = jax.lax.stop_gradient(information / jnp.linalg.norm(information, axis=0))
+    clear = resolution.amplification(scaled, jnp.ones(d, rows.dtype)) <= limit
+    information = jnp.where(clear, information, jnp.eye(d, dtype=rows.dtype))
+    after = solve_lower(information, factor.T, transpose=True).T
+    flags = jnp.array(True), jnp.array(True), jnp.zeros(len(rows), bool), jnp.zeros(d, bool)
+    found = Posterior(after @ jnp.flip(upper[:d, d]), after, *flags)
+    return found, ~(even & clear)

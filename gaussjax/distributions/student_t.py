@@ -50,7 +50,7 @@ class StudentT(Scaled):
     def log_prob(self, x: Data) -> Array:
         """The log density at ``x``, which is ``(..., d)``."""
         d = len(self.loc)
-        factors.require_fine_mean(self.loc, factors.variances(self._factor))
+        factors.require_resolved(self.loc, self._factor)
         squared = factors.squared_distance(self._factor, self.loc, factors.as_points(x, d))
         return log_kernel(squared, d, self.df) - factors.half_log_det(self._factor)
 

@@ -12,7 +12,7 @@ from gaussjax.core.arguments import Data, Parameter
 from gaussjax.core.faults import Fault, map_checked, require
 from gaussjax.core.floats import LOG_2PI
 from gaussjax.core.lapack import solve_lower
-from gaussjax.core.linalg import checked_cholesky, whiten_rows
+from gaussjax.core.linalg import whiten_rows
 from gaussjax.core.public import public, public_property
 from gaussjax.core.shapes import BATCH_HINT, draw_shape, expect_shape
 from gaussjax.core.special import stirling_error
@@ -30,7 +30,7 @@ class _MatrixDistribution(Scaled):
         d = len(self._factor)
         expect_shape("x", x, (..., d, d))
         values = map_checked(
-            lambda x: self._log_prob(checked_cholesky("x", x)), x.reshape(-1, d, d)
+            lambda x: self._log_prob(factors.of_covariance("x", x)), x.reshape(-1, d, d)
         )
         return values.reshape(x.shape[:-2])
 

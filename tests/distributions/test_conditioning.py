@@ -3,6 +3,7 @@
 import jax
 import mpmath
 import numpy as np
+import pandas as pd
 import pytest
 from oracles import assert_close, random_cov
 from scipy import stats
@@ -113,7 +114,8 @@ def test_float32_survives_a_vague_prior_and_a_sharp_sensor(d, noise):
         (lambda g: g.affine(np.eye(3)), "`matrix` has shape.*2 coordinates"),
         (lambda g: g.affine(np.eye(2), -1.0), "`noise` must be finite and not negative"),
         (lambda g: g.affine(np.eye(2), [[1, 2], [2, 1]]), "`noise` is not positive semidefinite"),
-        (lambda g: g.observe([1, 2], np.eye(2), np.ones((2, 2))), "`noise` is not positive def"),
+        (lambda g: g.observe([1, 2], *np.ones((2, 2, 2))), "`y` contradicts"),
+        (lambda g: g.observe([1, 2], np.eye(2), 2 - np.eye(2)), "`noise` is not positive semi"),
         (lambda g: g.observe([1, 2], np.eye(2), np.ones(3)), "`noise` has shape"),
         (lambda g: g.observe([1, np.nan], np.eye(2), 1.0), "`y` holds NaN.*weight 0"),
         (lambda g: g.observe(np.ones((5, 2)), np.eye(2), 1.0), "`y` has shape.*vmap"),
@@ -186,3 +188,15 @@ def test_an_index_that_is_compiled_in_gives_the_same(rng, index):
 def test_a_bad_index_is_a_fault_under_jit_too(index):
     marginal = jax.jit(lambda belief: belief.marginal(index))(gj.Gaussian(np.zeros(4), 1.0))
     assert "out of range" in gj.explain(marginal.status)
+
+
+def test_labels_must_name_the_coordinates_that_are_given(rng):
+    gaussian = gj.fit_gaussian(pd.DataFrame(rng.normal(size=(9, 3)), columns=list("abc")))
+    for labels in "ca", range(2), "yz":
+        given = gaussian.condition([2, 0], pd.Series([1.0, 2.0], list(labels)))
+        assert_close(given.mean, gaussian.condition([2, 0], [1.0, 2.0]).mean)
+    for labels in "ac", "cb":
+        with pytest.raises(ValueError, match="`values` has the labels"):
+            gaussian.condition([2, 0], pd.Series([1.0, 2.0], list(labels)))
+    with pytest.raises(ValueError, match="`index` has the labels"):
+        gaussian.marginal(pd.Series([True, False, False], list("cba")))

@@ -16,10 +16,17 @@ def test_density_matches_scipy(d, rng):
     assert_close(gj.Gaussian(mean, cov).log_prob(x[0, 0]), expected[0, 0])
 
 
+def assert_draws_fit(draws, mean, cov):
+    """Within four standard errors. A coordinate with no variance is held to rounding."""
+    std, error = np.sqrt(np.diag(cov)), 4 / np.sqrt(len(draws))
+    assert (np.abs(draws.mean(0) - mean) <= error * std + 1e-12).all()
+    assert (np.abs(np.cov(draws.T) - cov) <= error * 2**0.5 * np.outer(std, std) + 1e-12).all()
+
+
 def test_draws_have_the_right_moments(rng):
     mean, cov = rng.normal(size=3), random_cov(rng, 3)
     draws = gj.Gaussian(mean, cov).sample(jax.random.key(0), 100_000)
-    assert_close((draws.mean(0), np.cov(draws.T)), (mean, cov), 0.02)
+    assert_draws_fit(draws, mean, cov)
 
 
 def correlation(d, rho):
@@ -116,7 +123,7 @@ def test_a_singular_gaussian_lives_on_its_support(d, rank, rng):
     gaussian = gj.Gaussian(mean, cov, allow_singular=True)
     normal = stats.multivariate_normal(mean, cov, allow_singular=True)
     draws = np.asarray(gaussian.sample(jax.random.key(0), 20_000))
-    assert_close(np.cov(draws.T), cov, 0.05)
+    assert_draws_fit(draws, mean, cov)
     assert np.abs((draws - mean) @ null).max() < 1e-12
     assert_close(gaussian.log_prob(draws[:5]), normal.logpdf(draws[:5]))
     assert_close(gaussian.entropy(), normal.entropy())
@@ -193,8 +200,14 @@ def test_axes_and_ellipses(d, mass, rng):
         (lambda: gj.Gaussian([0, 0], 1).log_prob([1.0]), "`x` has shape"),
         (lambda: gj.Gaussian([0, 0], 1).log_prob([1, np.nan]), "marginal_log_prob"),
         (lambda: gj.Gaussian([0, 0], 1).impute([1, np.inf]), "`x` holds infinity"),
-        (lambda: gj.Gaussian(1.7e9, 100).log_prob(np.float32(1.7e9)), "Subtract an offset.*x64"),
-        (lambda: gj.Gaussian([1.7e9, 0], 1).condition(0, np.float32(1.7e9)), "Subtract an offset"),
+        (
+            lambda: gj.Gaussian(np.float32(1.7e9), 100).log_prob(np.float32(1.7e9)),
+            "Subtract an offset.*x64",
+        ),
+        (
+            lambda: gj.Gaussian(np.float32([1.7e9, 0]), 1).condition(0, np.float32(1.7e9)),
+            "Subtract an offset",
+        ),
         (lambda: gj.kl_divergence(gj.Gaussian(0, 1), np.eye(2)), "`q` must be a Gaussian"),
         (lambda: gj.kl_divergence(gj.Gaussian(0, 1), gj.Gaussian([0, 0], 1)), "same dimension"),
     ],

@@ -114,10 +114,26 @@ def test_units_origin_and_order_do_not_matter(query, case, units, origin, order)
 @seeded
 @given(cases(most_digits=5), units, st.sampled_from([0, 1e2, 1e4, 1e7, 1e9]), orders)
 def test_float32_is_right_or_refuses(query, case, units, origin, order):
+    rounded = case.moved(units, origin, order, np.float32)
     try:
-        answer = query(case.moved(units, origin, order, np.float32))
+        answer = query(rounded)
     except ValueError as error:
         if "float64" not in str(error):
             raise
     else:
-        assert_close(jax.device_get(answer), query(case), 0.1, atol=0.1)
+        # Answers are in prior deviations. A mean far from 0 is itself rounded to float32.
+        exact = Case(
+            *(part.astype(float) for part in dataclasses.astuple(rounded)[:3]), rounded.place
+        )
+        spacing = np.max(np.spacing(np.abs(rounded.mean)) / np.sqrt(np.diag(rounded.cov)))
+        returns_means = query in (conditioned, imputed, observed)
+        assert_close(
+            jax.device_get(answer), query(exact), 2e-3, atol=1e-4 + 2 * spacing * returns_means
+        )
+
+
+@pytest.mark.parametrize("query", [conditioned, observed, distance, divergence])
+@seeded
+@given(cases(most_digits=0), units, st.sampled_from([0, 1e2]), orders)
+def test_float32_is_not_refused_where_it_is_enough(query, case, units, origin, order):
+    query(case.moved(units, origin, order, np.float32))

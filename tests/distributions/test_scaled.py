@@ -63,7 +63,7 @@ def test_matrix_moments_and_draws(kind, peer, rng):
     ours, theirs = kind(14.5, scale := random_cov(rng, 3)), peer(14.5, scale)
     assert_close((ours.mean, ours.mode), (theirs.mean(), theirs.mode()))
     draws = ours.sample(KEY, 50_000)
-    assert_close(draws.mean(0), theirs.mean(), 0.01)
+    assert (np.abs(draws.mean(0) - theirs.mean()) < 4 * np.sqrt(theirs.var() / len(draws))).all()
     assert_close(draws.var(0), theirs.var(), 0.06)
     slope = jax.grad(lambda df: kind(df, scale).sample(KEY, 50_000)[:, 0, 0].mean())(14.5)
     assert_close(slope, jax.grad(lambda df: kind(df, scale).mean[0, 0])(14.5), 0.02)
