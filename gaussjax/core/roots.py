@@ -17,10 +17,11 @@ from gaussjax.core.control import when
 from gaussjax.core.derivatives import Push, with_rule
 from gaussjax.core.devices import device_count
 from gaussjax.core.entrywise import MAX_SIDE
+from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import eps, nonzero, safe_sqrt
 from gaussjax.core.gram import differentiable_factor, gram_root, reflected
 from gaussjax.core.lapack import cholesky, decompose, solve_lower
-from gaussjax.core.linalg import diagonal, diagonal_matrix, is_definite
+from gaussjax.core.linalg import diagonal, diagonal_matrix, is_definite, symmetrised
 from gaussjax.core.moments import scatter
 
 # Above this many columns, the library's QR is much the faster.
@@ -208,6 +209,13 @@ def _ldl_rule(push: Push, found: Any, _: Array, later: Array) -> tuple[Array, Ar
     change = unmixing @ push(lambda matrix, _: matrix) @ unmixing.T
     shear = jnp.where(later, change / nonzero(variances), 0)
     return mixing @ shear, -shear @ unmixing, jnp.where(variances > 0, diagonal(change), 0)
+
+
+def rank_revealing_root(name: str, matrix: Array) -> Array:
+    """A root of a user's positive semidefinite matrix, with no more rank than it has."""
+    found = decorrelate(symmetrised(name, matrix))
+    require(found.semidefinite, Fault.INDEFINITE, name)
+    return found.root
 
 
 def semidefinite_root(matrix: Array) -> tuple[Array, Array, Array]:

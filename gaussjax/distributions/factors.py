@@ -24,7 +24,7 @@ from gaussjax.core.linalg import (
     symmetrised,
     whiten_rows,
 )
-from gaussjax.core.roots import decorrelate, triangularise
+from gaussjax.core.roots import rank_revealing_root, triangularise
 from gaussjax.core.shapes import BATCH_HINT, expect_shape
 from gaussjax.distributions import resolution
 from gaussjax.distributions.undefined import without_slope_in
@@ -48,11 +48,9 @@ def of_covariance(name: str, cov: Array, singular: bool = False) -> Array:
         require(singular | (cov > 0), Fault.NOT_POSITIVE_DEFINITE, name)
         factor = safe_sqrt(cov)
     elif singular:
-        found = decorrelate(cov := symmetrised(name, cov))
-        require(found.semidefinite, Fault.INDEFINITE, name)
-        clear = found.variances >= resolution.least_share(cov) * diagonal(cov)
-        require(clear | (found.variances == 0), Fault.SINGULAR)
-        factor = triangularise(found.root, singular=True)
+        left = diagonal(root := rank_revealing_root(name, cov)) ** 2
+        require((left == 0) | (left >= resolution.least_share(cov) * diagonal(cov)), Fault.SINGULAR)
+        factor = triangularise(root, singular=True)
     else:
         factor = cholesky(cov := symmetrised(name, cov))
         lowered = cov - diagonal_matrix(resolution.least_share(cov) * diagonal(cov))

@@ -13,7 +13,7 @@ from typing import Any
 from gaussjax.storage import archive
 from gaussjax.storage.reader import OtherCodeError, Reader
 from gaussjax.storage.schema import known_types as _known_types
-from gaussjax.storage.writer import Writer, own_code
+from gaussjax.storage.writer import OwnCode, Writer
 
 FORMAT = 1
 
@@ -49,7 +49,7 @@ def load(path: str | os.PathLike[str], like: Any = None, *, check_code: bool = T
             "Upgrade gaussjax."
         )
     types = _known_types()
-    reader = Reader(arrays, types, own_code(like, types), check_code)
+    reader = Reader(arrays, types, OwnCode.of(like, types), check_code)
     with _as_damage(path):
         return reader.read(header["value"])
 

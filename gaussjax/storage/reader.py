@@ -12,7 +12,7 @@ from gaussjax.core.float64 import HostArray, on_device
 from gaussjax.core.result import shown
 from gaussjax.storage import schema
 from gaussjax.storage.fingerprint import fingerprint, same_code
-from gaussjax.storage.writer import Part
+from gaussjax.storage.writer import OwnCode
 
 
 class OtherCodeError(ValueError):
@@ -25,11 +25,11 @@ class Reader:
 
     arrays: dict[str, np.ndarray]
     types: dict[str, Any]
-    parts: list[Part]
+    like: OwnCode
     check_code: bool
 
     def read(self, description: Any) -> Any:
-        self.fingerprints = [fingerprint(part.structure) for part in self.parts]
+        self.fingerprints = [fingerprint(part.structure) for part in self.like.parts]
         value = self._build(description, inside=False)
         if self.arrays:
             raise ValueError(f"Nothing refers to {list(self.arrays)}.")
@@ -75,16 +75,15 @@ class Reader:
     def _structure(self, node: dict[str, Any], count: int) -> Any:
         """The part of ``like`` with the saved code. Older files know only its place and name."""
         label, checked = node["foreign"], self.check_code and "code" in node
-        pairs = enumerate(zip(self.parts, self.fingerprints, strict=True))
-        for number, (part, code) in pairs:
+        for number, part in enumerate(self.like.parts if "code" in node else self.like.older):
             if checked:
-                same = same_code(code, node["code"])
+                same = same_code(self.fingerprints[number], node["code"])
             else:
                 same = number == node["number"] and (part.label == label or not self.check_code)
             if same and part.structure.num_leaves == count:
                 return part.structure
         words = f"The value holds your own code, {label}, which a file does not keep. "
-        if checked and self.parts:
+        if checked and self.like.parts:
             raise OtherCodeError(
                 f"{words}`like` has other code, constants or static fields. Pass the model that "
                 "was saved, or check_code=False if the change is meant."

@@ -24,7 +24,8 @@ class Part(NamedTuple):
 class Writer:
     """Describes a value in JSON, and collects what the description refers to."""
 
-    def __init__(self, types: dict[str, Any]) -> None:
+    def __init__(self, types: dict[str, Any], mappings: Any = schema.MAPPINGS) -> None:
+        self.mappings = mappings
         self.names = {kind: name for name, kind in types.items()}
         self.arrays: dict[str, np.ndarray] = {}
         self.parts: list[Part] = []
@@ -51,7 +52,7 @@ class Writer:
         if kind is dict and all(type(key) is str for key in value):
             return {"dict": {k: self.describe(v, f"{path}.{k}") for k, v in value.items()}}
         factory = getattr(value, "default_factory", None)
-        if kind in schema.MAPPINGS.values() and factory in schema.FACTORIES.values():
+        if kind in self.mappings.values() and factory in schema.FACTORIES.values():
             items = self.describe(list(value.items()), path)
             return {"mapping": [kind.__name__, factory and factory.__name__, items]}
         return self._known(value, path) if kind in self.names else self._foreign(value, path)
@@ -107,8 +108,15 @@ class Writer:
         }
 
 
-def own_code(like: Any, types: dict[str, Any]) -> list[Part]:
-    """The parts of ``like`` that are the user's own, in the order in which a file numbers them."""
-    writer = Writer(types)
-    writer.describe(like, "like")
-    return writer.parts
+class OwnCode(NamedTuple):
+    """The user's own parts of a value, in the order in which a file numbers them."""
+
+    parts: list[Part]
+    older: list[Part]  # as in a file without fingerprints, where most mappings are such parts
+
+    @classmethod
+    def of(cls, like: Any, types: dict[str, Any]) -> "OwnCode":
+        writers = Writer(types), Writer(types, mappings={})
+        for writer in writers:
+            writer.describe(like, "like")
+        return cls(*(writer.parts for writer in writers))
