@@ -21,7 +21,8 @@ from gaussjax.core.checks import check_choice
 from gaussjax.core.control import when
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import eps, nonzero, safe_log, safe_sqrt
-from gaussjax.core.linalg import leading_eigenvectors
+from gaussjax.core.lapack import decompose
+from gaussjax.core.linalg import largest_positive, leading_eigenvectors
 from gaussjax.core.public import public, public_property
 from gaussjax.core.pytree import static
 from gaussjax.core.settings import is_traced
@@ -105,10 +106,13 @@ class LinearClassifier(GenerativeClassifier):
     def _discriminants(self) -> tuple[Array, Array]:
         """The variance between classes along each direction, and the directions."""
         weighted = safe_sqrt(self.priors)[:, None] * (self.means - self._centre)
-        solved = self._solve(weighted)
+        # A first rotation sets a distant class apart, so that its square does not swamp the rest.
+        turn = decompose(jnp.linalg.eigh, self._solve(weighted) @ weighted.T)[1][:, ::-1]
+        solved = self._solve(weighted := turn.T @ weighted)
         spreads, mixes = leading_eigenvectors(solved @ weighted.T, self.rank)
+        mixes = turn.T @ largest_positive(turn @ mixes)
         most = jnp.minimum(jnp.count_nonzero(self.priors) - 1, self._live.sum())
-        real = (spreads > 8 * eps(spreads) * spreads[:1]) & (jnp.arange(self.rank) < most)
+        real = (spreads > (1024 * eps(spreads)) ** 2 * spreads[:1]) & (jnp.arange(self.rank) < most)
         scalings = solved.T @ mixes * jnp.where(real, jax.lax.rsqrt(nonzero(spreads)), 0)
         return real * spreads, scalings
 

@@ -20,6 +20,17 @@ def _shrunk(x: Any, weights: Any, rule: str | None, share: Any) -> tuple[Any, gj
     return share, gj.fit_gaussian(x, shrinkage=share, allow_singular=True, **options)
 
 
+def _precision(factor: np.ndarray) -> np.ndarray:
+    """From the factor, in which the fit has settled the rank.
+
+    A pseudoinverse is that of the correlations, so a column in small units is not lost.
+    """
+    std = np.linalg.norm(factor, axis=1)
+    std += std == 0
+    inverse = np.linalg.pinv(factor[:, np.diag(factor) > 0] / std[:, None], rtol=0) / std
+    return inverse.T @ inverse
+
+
 class EmpiricalCovariance(Estimator, sklearn.covariance.EmpiricalCovariance):
     """``gaussjax.fit_gaussian``."""
 
@@ -47,14 +58,10 @@ class EmpiricalCovariance(Estimator, sklearn.covariance.EmpiricalCovariance):
         return gaussian
 
     def _attributes(self, model: Any) -> dict[str, Any]:
-        cov = np.asarray(model.cov)
-        # The pseudoinverse is that of the correlations, so a column in small units is not lost.
-        scale = np.outer(*2 * [np.sqrt(np.diag(cov)) + (np.diag(cov) == 0)])
-        precision = np.linalg.pinv(cov / scale, rtol=1e-14, hermitian=True) / scale
         return {
             "location_": model.mean * (not self.assume_centered),
-            "covariance_": cov,
-            "precision_": precision,
+            "covariance_": model.cov,
+            "precision_": _precision(np.asarray(model.cholesky)),
         }
 
 

@@ -207,3 +207,27 @@ def test_one_huge_score_leaves_the_grid_fine_among_the_others(rng):
     fit = gj.shrunken_centroids(x, LABELS)
     assert fit.selected[:4].all()
     assert fit.selected.sum() < 60
+
+
+def test_derivatives_through_refits_and_stand_ins(table):
+    table[0] += 1e6 * np.array([1, 0, 1, 0, 0, 0, 0])
+
+    def score(weight):
+        weights = 1 + weight * (np.arange(120) < 30)
+        fit = gj.lda(table, LABELS, weights=weights)
+        gappy = fit.predict_proba(np.where(np.eye(7)[3], np.nan, table[1:3]), missing="marginalize")
+        return jax.numpy.log(fit.loo(table, LABELS, weights=weights)[0].min()), gappy[0, 0]
+
+    slopes, ends = jax.jacrev(score)(0.5), np.array([score(0.5001), score(0.4999)])
+    assert_close(np.array(slopes), (ends[0] - ends[1]) / 2e-4, 1e-5)
+
+
+@pytest.mark.parametrize("code", [0, 99999, 1e9])
+def test_a_distant_class_leaves_the_second_direction(x, code):
+    x[LABELS == 1, 2] += code
+    means = x.reshape(40, 3, 7).mean(0)
+    upper = np.linalg.qr((x - means[LABELS]) / 120**0.5, "r")
+    _, values, turned = np.linalg.svd(np.linalg.solve(upper.T, (means - means.mean(0)).T).T)
+    fit = gj.lda(x, LABELS)
+    assert_close(np.log(fit.explained_ratio[1]), np.log(values[1] ** 2 / (values**2).sum()), 1e-6)
+    assert_close(np.abs(np.diag(turned[:2] @ upper @ fit.scalings)), np.ones(2), 1e-5)
