@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from gaussjax.core.control import when
@@ -218,41 +217,36 @@ def rank_revealing_root(name: str, matrix: Array) -> Array:
     return found.root
 
 
-def semidefinite_root(matrix: Array) -> tuple[Array, Array, Array]:
-    """A root of a symmetric matrix, the coordinates that others determine, and whether it is one.
+def semidefinite_root(matrix: Array, pivoted: bool) -> tuple[Array, Array, Array]:
+    """A root of a symmetric matrix, the coordinates whose slopes it misses, and whether it is one.
 
-    Pivoting would double the cost of a tiny filter. So a tiny matrix that is singular, and on which
-    elimination in its own order is unstable, gains 2d epsilons of each variance instead.
+    Pivoting would slow a tiny filter. So if the variances of a tiny matrix that are not 0 make a
+    singular block, or nearly so, each is raised by 2d epsilons, which is within its rounding.
+    With ``pivoted``, it keeps its rank.
     """
     d, variances = len(matrix), diagonal(matrix)
+    silent = variances == 0
+    apart = silent[:, None] | silent
+    filled, valid = (
+        jnp.where(apart, jnp.eye(d, dtype=matrix.dtype), matrix),
+        (~apart | (matrix == 0)).all(),
+    )
+
+    def by_pivoting() -> tuple[Array, Array, Array]:
+        found = decorrelate(matrix)
+        return found.root, found.variances == 0, found.semidefinite
+
+    if pivoted:
+        return by_pivoting()
     if d > MAX_SIDE:
-
-        def by_pivoting() -> tuple[Array, Array, Array]:
-            found = decorrelate(matrix)
-            return found.root, found.variances == 0, found.semidefinite
-
-        silent = (matrix == 0).all(1)
-        factor, definite = cholesky_if_definite(
-            matrix + diagonal_matrix(silent.astype(matrix.dtype))
-        )
-        return when(~definite, by_pivoting, (jnp.where(silent, 0, factor), silent, definite))
-    rounding = 2 * d * eps(matrix) * variances
-    slack = jnp.outer(*[safe_sqrt(rounding)] * 2)
-
-    def eliminated(matrix: Array, floors: Array) -> tuple[Array, Array]:
-        def step(rest: Array, j: int) -> tuple[Array, tuple[Array, Array]]:
-            scale = _inverse_length(rest[j, j], floors[j])
-            dropped = jnp.abs(rest[j:, j]) <= slack[j:, j]
-            column = jnp.where(np.arange(d) >= j, rest[:, j] * scale, 0)
-            return rest - jnp.outer(column, column), (column, (scale > 0) | dropped.all())
-
-        columns, whole = in_turn(step, matrix, d, unrolled=True)[1]
-        return columns.T, whole.all()
-
-    stable = eliminated(matrix, rounding)[1]
-    raised = matrix + diagonal_matrix(jnp.where(stable, 0, jax.lax.stop_gradient(rounding)))
-    root, whole = eliminated(raised, jnp.where(stable, rounding, 0))
-    return root, diagonal(root) == 0, whole
+        factor, definite = cholesky_if_definite(filled)
+        return when(~definite, by_pivoting, (jnp.where(silent, 0, factor), silent, valid))
+    rounding = 2 * d * eps(matrix) * jax.lax.stop_gradient(variances)
+    clear = (diagonal(cholesky(filled)) ** 2 > 64 * rounding).all()
+    root = cholesky(
+        jnp.where(clear, filled, jax.lax.stop_gradient(filled + diagonal_matrix(rounding)))
+    )
+    return jnp.where(silent, 0, jnp.tril(root)), silent | ~clear, valid & (diagonal(root) > 0).all()
 
 
 def cholesky_if_definite(matrix: Array) -> tuple[Array, Array]:

@@ -63,24 +63,28 @@ def push_forward(factor: Array, matrix: Array, noise: Array | None, singular: bo
     if noise is None:
         return triangularise(root, singular=singular)
     if noise.ndim == 2:
-        extra, _, semidefinite = semidefinite_root(symmetrised("noise", noise))
+        extra, _, semidefinite = semidefinite_root(symmetrised("noise", noise), singular)
         require(semidefinite, Fault.INDEFINITE, "noise")
     else:
         require(noise >= 0, Fault.NEGATIVE, "noise")
         extra = diagonal_matrix(jnp.broadcast_to(safe_sqrt(noise), len(root)))
     factor = triangularise(jnp.hstack([root, extra]), singular=singular)
-    return derived_as(_with_silent_noise, factor, factor, noise)
+    return derived_as(functools.partial(_with_silent_noise, singular), factor, factor, noise)
 
 
-def _with_silent_noise(_: Array, factor: Array, noise: Array) -> Array:
+def _with_silent_noise(singular: bool, _: Array, factor: Array, noise: Array) -> Array:
     """``factor``, moving with the variances that are 0 too, whose own roots have no derivative."""
     full = factors.has_full_rank(factor).all()
     if noise.ndim == 2:
-        root, null, _ = semidefinite_root(noise := (noise + noise.T) / 2)
-        missed = noise - root @ root.T
+        root, null, _ = semidefinite_root(noise := (noise + noise.T) / 2, singular)
+        # Without pivoting, the root has no slopes at all in the rows that it misses.
+        pivoted = singular or len(noise) > MAX_SIDE
+        missed = noise - root @ root.T if pivoted else noise
+        lost = factors.silent_entries(noise) if pivoted else null[:, None] | null
     else:
         noise = jnp.broadcast_to(noise, len(factor))
-        null, missed = noise == 0, diagonal_matrix(noise)
+        lost = null = noise == 0
+        missed = diagonal_matrix(noise)
 
     def stretched() -> Array:
         inverse = invert_lower(jnp.where(full, factor, jnp.eye(len(null), dtype=factor.dtype)))
@@ -88,7 +92,7 @@ def _with_silent_noise(_: Array, factor: Array, noise: Array) -> Array:
 
     # Written out in scalars, the arithmetic costs less than a branch would.
     moved = stretched() if len(factor) <= MAX_SIDE else when(null.any(), stretched, factor)
-    return without_slope_in(moved, noise, ~full & factors.silent_entries(noise))
+    return without_slope_in(moved, noise, ~full & lost)
 
 
 def update(

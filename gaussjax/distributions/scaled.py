@@ -33,7 +33,7 @@ class Scaled(Result):
         """A copy with some parameters changed, checked as a new one is."""
         # The constructor checks the changes, beside a stand-in for a scale that stays as it is.
         names = [name for name in inspect.signature(type(self)).parameters if name != "scale"]
-        stand_in = np.ones(self._factor.shape[-1], int)
+        stand_in: Any = np.ones(self._factor.shape[-1], int)
         new = type(self)(
             **{name: getattr(self, name) for name in names} | {"scale": stand_in} | changes
         )

@@ -1,6 +1,7 @@
 """Derivatives that do not exist, or are not computed: NaN, but only for those who ask for them."""
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
@@ -20,9 +21,13 @@ def without_slope_in(value: Array, source: Array, entries: Array) -> Array:
 
 def _rule(push: Push, _: Array, value: Array, source: Array, entries: Array) -> Array:
     change, moved = push(lambda value, source, _: (value, source))
-    # On both sides of the sum, so that neither tangents nor cotangents cancel in it.
-    unknown = nan_unless_zero(jnp.where(entries, moved, 0)).sum()
-    return change + nan_unless_zero(jnp.broadcast_to(unknown, value.shape))
+    moved = (jnp.where(entries, moved, 0) * _uneven(source)).sum()
+    return change + _uneven(value) * nan_unless_zero(moved)
+
+
+def _uneven(like: Array) -> np.ndarray:
+    """Weights with which tangents, or cotangents, do not cancel in a sum as equal ones might."""
+    return (2 + np.cos(np.arange(like.size))).reshape(like.shape).astype(like.dtype)
 
 
 def _product(change: Array) -> Array:

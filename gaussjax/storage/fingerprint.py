@@ -155,6 +155,7 @@ def _used(value: Any, attributes: list[str], outer: tuple[Any, ...]) -> Any:
 def _members(kind: type) -> Iterator[tuple[str, Any]]:
     """The methods and constants in a class's body. The default of a field is not one."""
     fields = [f.name for f in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
+    fields += kind._fields if issubclass(kind, tuple) and hasattr(kind, "_fields") else []
     for name, member in vars(kind).items():
         written = getattr(getattr(member, "__code__", None), "co_qualname", "")
         special = name.startswith("__") and name != "__call__"

@@ -18,7 +18,7 @@ from gaussjax.regression.ols import FTest
 
 ARRAY_KINDS = "biufcmMSU"
 SEQUENCES = {"tuple": tuple, "list": list}
-MAPPINGS = {
+MAPPINGS: dict[str, Any] = {
     kind.__name__: kind for kind in (dict, collections.OrderedDict, collections.defaultdict)
 }
 FACTORIES = {None: None} | {
