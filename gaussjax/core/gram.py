@@ -155,6 +155,15 @@ def whitening(
     return found._replace(matrix=derived_as(_rewhitened, found.matrix, gram))
 
 
+def damped_factor(gram: Array) -> Array:
+    """The factor of ``gram`` with its rounding drowned, for corrections to a solution.
+
+    They mend its long directions and leave the short ones, so the damping is in no answer.
+    """
+    damping = 512 * eps(gram) * nonzero(jnp.trace(gram))
+    return cholesky(gram + damping * jnp.eye(len(gram), dtype=gram.dtype))
+
+
 def stretch(matrix: Array, gram: Array) -> Array:
     """The identity, as the factor of ``Wᵀ gram W`` for a whitening W, with its derivatives."""
     return cholesky(jnp.eye(len(gram), dtype=gram.dtype) + matrix.T @ motion(gram) @ matrix)

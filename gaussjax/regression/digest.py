@@ -1,24 +1,30 @@
 """The rows of a regression, compressed to what a Bayesian fit needs."""
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
 from gaussjax.core import moments
-from gaussjax.core.derivatives import motion
+from gaussjax.core.control import when
+from gaussjax.core.derivatives import derived_as, motion, moving_as
 from gaussjax.core.floats import nonzero, safe_sqrt
-from gaussjax.core.gram import gram_root, reflected
+from gaussjax.core.gram import damped_factor, gram_root, reflected
+from gaussjax.core.linalg import solve_factored, times
 from gaussjax.core.pytree import Pytree, static
 from gaussjax.regression.design import Design
 
 # Up to this many columns a digest is square, however few its rows, so that it can carry a scan.
 _ALWAYS_SQUARE = 256
+# While the residuals are this share of the scatter of y, that scatter holds ten digits of them.
+_PRECISE = 1e-6
 
 
 class Digest(Pytree):
     """All that a linear model needs of its data ``[x | y]``.
 
     ``rows`` have the scatter of the centred data. If those are tall, ``rows`` is a square root
-    without a derivative, and ``gram`` is the scatter itself, with one.
+    without a derivative, and ``gram`` is a scatter with one. That is of ``[x | y - x @ anchor]``,
+    as the scatter of a precise ``y`` has no digits left for its residuals.
     """
 
     rows: Array
@@ -28,44 +34,84 @@ class Digest(Pytree):
     count: Array
     log_weights: Array
     intercept: bool = static()
+    anchor: Array | None = None
 
     @classmethod
     def of(cls, x: Array, y: Array, weights: Array, intercept: bool) -> "Digest":
         design = Design.of(x, y, weights, intercept)
-        centre, gram = jnp.append(design.centre, design.level), None
+        centre, gram, anchor = jnp.append(design.centre, design.level), None, None
         if _stays_wide(len(x), len(centre)):
             rows, squares, _ = design.centred()
             rows = jnp.column_stack([rows, design.target])
         else:
-            inner, cross = design.moments()
-            squares = jnp.diag(inner)
-            gram = jnp.block([[inner, cross[:, None]], [cross, design.energy]])
+            gram = _scatter(design)
+            squares = jnp.diag(gram)[:-1]
             rows = gram_root(
                 gram, lambda: reflected(jnp.column_stack([x, y]), weights=weights, centre=centre)
             ).upper
+            anchor, gram = _anchored(rows, gram)
+            gram = derived_as(_residual_scatter, gram, design, anchor)
         design.require_in_range(squares)
-        return cls(rows, gram, centre, weights.sum(), design.count, design.log_weights, intercept)
+        sums = weights.sum(), design.count, design.log_weights
+        return cls(rows, gram, centre, *sums, intercept, anchor)
 
     def merged(self, other: "Digest") -> "Digest":
         """The digest of both sets of rows."""
         mass, gap = self.mass + other.mass, other.centre - self.centre
         share = other.mass / nonzero(mass)
-        rows, gram = _compressed(
-            jnp.vstack([self.rows, other.rows, safe_sqrt(self.mass * share) * gap])
-        )
-        for part in (self, other):
-            if gram is not None and part.gram is not None:
-                gram += motion(part.gram)
+        rows = jnp.vstack([self.rows, other.rows, safe_sqrt(self.mass * share) * gap])
+        gram = anchor = None
+        if not _stays_wide(*rows.shape):
+            stacked, gram = rows, moments.gram(rows)
+            rows = gram_root(gram, lambda: reflected(stacked)).upper
+            anchor, gram = _anchored(rows, gram)
+            gram = moving_as(gram, moments.gram(_less(stacked, anchor)))
+            for part in (self, other):
+                if part.gram is not None:
+                    shift = anchor - part.origin
+                    gram += _less(_less(motion(part.gram), shift).T, shift)
         counts = self.count + other.count, self.log_weights + other.log_weights
-        return Digest(rows, gram, self.centre + share * gap, mass, *counts, self.intercept)
+        return Digest(rows, gram, self.centre + share * gap, mass, *counts, self.intercept, anchor)
+
+    @property
+    def origin(self) -> Array:
+        """The coefficients whose residuals ``gram`` holds."""
+        fixed = jnp.zeros_like(self.centre[:-1]) if self.anchor is None else self.anchor
+        return jax.lax.stop_gradient(fixed)
 
 
 def _stays_wide(rows: int, columns: int) -> bool:
     return columns > max(rows, _ALWAYS_SQUARE)
 
 
-def _compressed(rows: Array) -> tuple[Array, Array | None]:
-    if _stays_wide(*rows.shape):
-        return rows, None
-    square = moments.gram(rows)
-    return gram_root(square, lambda: reflected(rows)).upper, square
+def _less(rows: Array, coef: Array) -> Array:
+    """``[x | y - x @ coef]``."""
+    return rows.at[:, -1].add(-times(rows[:, :-1], coef))
+
+
+def _scatter(design: Design) -> Array:
+    inner, cross = design.moments()
+    return jnp.block([[inner, cross[:, None]], [cross, design.energy]])
+
+
+def _residual_scatter(_: Array, design: Design, coef: Array) -> Array:
+    residuals = design.y - times(design.x, coef)
+    return _scatter(Design.of(design.x, residuals, design.weights, design.intercept))
+
+
+def _anchored(root: Array, gram: Array) -> tuple[Array, Array]:
+    """Coefficients that fit a precise ``y``, or else 0, and the scatter with their residuals."""
+    gram, zeros = jax.lax.stop_gradient(gram), jnp.zeros_like(root[0, :-1])
+
+    def fitted() -> tuple[Array, Array]:
+        norms = nonzero(jnp.sqrt(jnp.diag(gram)[:-1]))
+        factor = damped_factor(gram[:-1, :-1] / norms / norms[:, None])
+
+        def correct(_: int, coef: Array) -> Array:
+            slopes = _less(root, coef)[:, -1] @ root[:, :-1]
+            return coef + solve_factored(factor, slopes / norms) / norms
+
+        anchor = jax.lax.fori_loop(0, 3, correct, zeros)
+        return anchor, moments.gram(_less(root, anchor))
+
+    return when(root[-1, -1] ** 2 < _PRECISE * gram[-1, -1], fitted, (zeros, gram))

@@ -9,14 +9,15 @@ from jax import Array
 from gaussjax.core.control import when
 from gaussjax.core.derivatives import derived_as, motion
 from gaussjax.core.floats import LOG_2PI
-from gaussjax.core.gram import gram_root, reflected, reflected_columns
+from gaussjax.core.gram import damped_factor, gram_root, reflected, reflected_columns
 from gaussjax.core.lapack import cholesky, decompose, solve_lower
 from gaussjax.core.linalg import invert_lower, solve_factored, times, whiten_queries
 from gaussjax.distributions import factors
 from gaussjax.regression.digest import Digest
 
-# A share of a Gram matrix's trace that is well above the rounding in its Cholesky factor.
-_DAMPING = 1e-13
+# For rows that are ``root @ transform``, the Gram matrix that has the root's derivatives, and that
+# transform.
+Source = tuple[Array, Array] | None
 
 
 def standardised(rows: Array, mean: Array, factor: Array) -> tuple[Array, Array]:
@@ -24,26 +25,26 @@ def standardised(rows: Array, mean: Array, factor: Array) -> tuple[Array, Array]
     return factors.loadings(factor, rows[:, :-1]), rows[:, -1] - times(rows, jnp.append(mean, 0))
 
 
-def _plus_identity(rows: Array, moving: Array | None, wide: bool = False) -> Array:
-    """The factor of ``I + rowsᵀ rows + moving``, or if ``wide`` of ``I + rows rowsᵀ``.
-
-    ``moving`` is 0, and carries derivatives that ``rows`` do not.
-    """
+def _plus_identity(rows: Array, source: Source, wide: bool = False) -> Array:
+    """The factor of ``I + rowsᵀ rows``, or if ``wide`` of ``I + rows rowsᵀ``."""
     product, reflect = (rows @ rows.T, reflected_columns) if wide else (rows.T @ rows, reflected)
     identity = jnp.eye(len(product), dtype=rows.dtype)
     root = gram_root(product + identity, lambda: reflect(rows, identity))
 
-    def refactored(factor: Array, rows: Array, moving: Array | None, clear: Array) -> Array:
+    def refactored(factor: Array, rows: Array, source: Source, clear: Array) -> Array:
         # Through the Q of a QR factorisation, as the Gram matrix's derivative has squared sizes.
         tall, inverse = rows.T if wide else rows, invert_lower(factor)
         fixed, change = jax.lax.stop_gradient(tall), motion(tall) @ inverse.T
         q = when(~clear, lambda: _orthonormal_part(fixed), fixed @ inverse.T)
         half = (q + change / 2).T @ change
-        within = half + half.T + (0 if moving is None else inverse @ moving @ inverse.T)
+        within = half + half.T
+        if source is not None:
+            whitening = source[1] @ inverse.T
+            within += whitening.T @ motion(source[0]) @ whitening
         return factor @ cholesky(jnp.eye(len(factor), dtype=factor.dtype) + within)
 
     factor = root.upper.T * jnp.sign(jnp.diag(root.upper))[None]
-    return derived_as(refactored, factor, rows, moving, root.clear)
+    return derived_as(refactored, factor, rows, source, root.clear)
 
 
 def _orthonormal_part(tall: Array) -> Array:
@@ -59,9 +60,7 @@ def _wide_mean(a: Array, b: Array, lower: Array) -> Array:
     so that the short directions do not bring the same error back.
     """
     alpha, fixed = solve_factored(lower, b), jax.lax.stop_gradient(lower)
-    damped = cholesky(
-        fixed @ fixed.T + _DAMPING * (fixed**2).sum() * jnp.eye(len(b), dtype=b.dtype)
-    )
+    damped = damped_factor(fixed @ fixed.T)
     mean = times(alpha, a)
     for _ in range(2):
         # The correction must be added to the very number that it was found for.
@@ -92,11 +91,13 @@ class Belief(NamedTuple):
 def infer(digest: Digest, mean: Array, factor: Array, noise: Array, dense: bool = False) -> Belief:
     """Update the prior with this ``mean`` and ``factor``. ``dense`` forms the d by d precision."""
     a, b = (part * jax.lax.rsqrt(noise) for part in standardised(digest.rows, mean, factor))
-    if (gram := digest.gram) is not None or dense:
-        if gram is not None:
-            half = jnp.column_stack(standardised(motion(gram), mean, factor))
-            gram = jnp.column_stack(standardised(half.T, mean, factor)) / noise
-        whole = _plus_identity(jnp.column_stack([a, b]), gram)
+    if digest.gram is not None or dense:
+        source = None
+        if digest.gram is not None:
+            identity = jnp.eye(len(digest.gram), dtype=b.dtype)
+            transform = jnp.column_stack(standardised(identity, mean - digest.origin, factor))
+            source = digest.gram, transform * jax.lax.rsqrt(noise)
+        whole = _plus_identity(jnp.column_stack([a, b]), source)
         lower, misfit = whole[:-1, :-1], whole[-1, -1] ** 2 - 1
         shift = solve_lower(lower, whole[-1, :-1], transpose=True)
     else:

@@ -132,3 +132,18 @@ def test_wide_ard_recovers_a_sparse_precise_model(rng, std):
     fit = gj.bayesian_regression(x, y, ard=True)
     assert np.abs(fit.coef - np.pad([2, -1], (0, 298))).max() < 2 * std
     assert fit.noise < 2 * std**2
+
+
+@pytest.mark.parametrize("std", [1e-2, 1e-7, 1e-11])
+def test_derivatives_in_the_weights_of_precise_rows(rng, std):
+    x, prior = rng.normal(size=(30, 4)), gj.Gaussian(np.zeros(4), 1.0)
+    y, first = x @ [1, 2, 3, 4] + std * rng.normal(size=30), np.arange(30) < 12
+    hat = (design := np.column_stack([np.ones(30), x])) @ np.linalg.pinv(design)
+    expected = (1 - np.diag(hat) - ((y - hat @ y) / std) ** 2) / 2
+
+    def evidence(weights):
+        fit = gj.bayesian_regression(x, y, prior, std**2, weights=weights * first)
+        return fit.update(x, y, weights=weights * ~first).log_evidence
+
+    # Each is a difference of terms of order 1, and the prior moves the residuals by about `std`.
+    assert_close(jax.grad(evidence)(np.ones(30)), expected, atol=3e-2)

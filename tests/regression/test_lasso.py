@@ -198,3 +198,15 @@ def test_each_lane_goes_as_deep_as_it_needs(rng):
     fits = jax.vmap(gj.lasso_cv)(x, y)
     assert_close(fits.penalties[0, -1], 1e-3 * fits.max_penalty[0])
     assert_close(fits.errors[1], gj.lasso_cv(x[1], y[1]).errors)
+
+
+def test_raw_powers_are_fitted_or_refused(rng):
+    year, y = rng.integers(1967, 2016, 60) * 1.0, rng.normal(size=60)
+    x = np.pad(year[:, None] ** np.arange(1, 5), ((0, 0), (0, 16)))
+    cubic = x * (np.arange(20) < 3)
+    expected = np.polyval(np.polyfit(year - 1990, y, 3), year - 1990)
+    assert_close(
+        gj.lasso(cubic, y, 0.0).predict(cubic), expected, atol=1e-3
+    )  # Terms of 1e6 cancel.
+    with pytest.raises(ValueError, match=r"basis\.Polynomial"):
+        gj.lasso(x, y, 0.0)

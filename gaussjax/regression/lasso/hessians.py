@@ -31,10 +31,23 @@ class Stored(NamedTuple):
         """That of some of the columns."""
         return Stored(self.matrix[index][:, index])
 
+    @property
+    def damping(self) -> float:
+        """The least eigenvalue that is more than rounding."""
+        return max(eps(self.matrix) ** 0.8, 4 * math.sqrt(len(self.matrix)) * eps(self.matrix))
+
+    def flat_direction(self, support: Array) -> Array:
+        """The flattest direction on ``support``. Its length is near 1 if it has no curvature."""
+        solve, vector = (
+            self.solver(support),
+            jnp.asarray(_arbitrary(len(support)), self.matrix.dtype),
+        )
+        vector = solve(vector)
+        return self.damping * solve(vector / jnp.linalg.norm(vector))
+
     def solver(self, support: Array) -> Solver:
         """Solves the system on ``support``, damped a little so that it may be singular."""
-        damping = max(eps(self.matrix) ** 0.8, 4 * math.sqrt(len(support)) * eps(self.matrix))
-        diagonal = jnp.diag(jnp.where(support, damping, 1).astype(self.matrix.dtype))
+        diagonal = jnp.diag(jnp.where(support, self.damping, 1).astype(self.matrix.dtype))
         # The transpose is the same matrix, laid out as LAPACK wants it.
         factor = cholesky((jnp.where(support[:, None] & support, self.matrix, 0) + diagonal).T)
         return lambda right: solve_factored(factor, jnp.where(support, right, 0))
@@ -76,6 +89,11 @@ class Implicit(NamedTuple):
         return solve
 
 
+def _arbitrary(size: int) -> np.ndarray:
+    """A vector that has a part along every eigenvector."""
+    return 1 + np.random.default_rng(0).normal(size=size)
+
+
 def step_size(hessian: Stored | Implicit, near: Array) -> Array:
     """1 over the top eigenvalue, by the power method. FISTA survives one that is a third long.
 
@@ -87,5 +105,5 @@ def step_size(hessian: Stored | Implicit, near: Array) -> Array:
     def grow(_: int, vectors: Array) -> Array:
         return rough.times(vectors / jnp.maximum(jnp.linalg.norm(vectors), 1))
 
-    start = near + jnp.asarray(1 + np.random.default_rng(0).normal(size=near.shape[1]), near.dtype)
+    start = near + jnp.asarray(_arbitrary(near.shape[1]), near.dtype)
     return 1 / jnp.maximum(jnp.linalg.norm(jax.lax.fori_loop(0, 14, grow, start)), 1)

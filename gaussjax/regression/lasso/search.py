@@ -118,20 +118,31 @@ def _deepen(attempt: Any, problem: Problem) -> tuple[Array, Trial]:
         depths, (trial, status) = search.depths, checked(search.depths)
         errors, so_far = trial.errors.mean(0), search.best.errors.mean(0).min()
         is_first = depths[-1] == first[-1]
+        # A deeper grid that the solver cannot resolve ends the search, and is no fault of the rest.
+        solved = (status == 0) & trial.solved.converged.all()
         best_depths, best = choose(
-            is_first | (errors.min() < so_far), (depths, trial), (search.best_depths, search.best)
+            is_first | (solved & (errors.min() < so_far)),
+            (depths, trial),
+            (search.best_depths, search.best),
         )
         counts = {
             "steps": trial.solved.steps + search.best.solved.steps,
-            "converged": trial.solved.converged & (is_first | search.best.solved.converged),
+            "converged": (is_first | search.best.solved.converged)
+            & (trial.solved.converged | (status != 0)),
         }
         best = best._replace(solved=best.solved._replace(**counts))
         hope = _least_beyond(problem, depths, trial.solved.coef[0, -1], errors)
-        going = (hope < (1 - _WORTHWHILE) * best.errors.mean(0).min()) & (status == 0)
+        going = (hope < (1 - _WORTHWHILE) * best.errors.mean(0).min()) & solved
         end = jnp.minimum(depths[-1] + _FURTHER, deepest)
         added = jnp.linspace(depths[-1], end, len(depths) // 2, dtype=depths.dtype)
         going &= end > depths[-1]
-        return _Search(jnp.append(depths[:-1:2], added), best_depths, best, status, going)
+        return _Search(
+            jnp.append(depths[:-1:2], added),
+            best_depths,
+            best,
+            jnp.where(is_first, status, 0),
+            going,
+        )
 
     nothing = jax.tree.map(jnp.zeros_like, jax.eval_shape(checked, first))
     start = _Search(first, first, *nothing, jnp.array(True))
