@@ -31,9 +31,10 @@ def _filters(order: int) -> np.ndarray:
         raise ValueError(f"`order` is {order!r}, but should be from 1 to {_MAX_ORDER}.")
     scaled = [math.comb(order - 1 + k, k) / 4**k for k in reversed(range(order))]
     # High orders lose five digits to cancellation, so they get what extra precision NumPy has.
-    found = np.roots(scaled).astype(np.clongdouble)
+    found: Any = np.roots(scaled).astype(np.clongdouble)
+    slope = np.polyder(np.array(scaled, np.longdouble))
     for _ in range(2):
-        found -= np.polyval(scaled, found) / np.polyval(np.polyder(np.longdouble(scaled)), found)
+        found -= np.polyval(scaled, found) / np.polyval(slope, found)
     middle = 1 - found / 2
     roots = middle - np.sqrt(middle - 1) * np.sqrt(middle + 1)
     low = np.convolve(np.poly(roots).real, [math.comb(order, k) for k in range(order + 1)])

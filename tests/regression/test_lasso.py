@@ -205,8 +205,7 @@ def test_raw_powers_are_fitted_or_refused(rng):
     x = np.pad(year[:, None] ** np.arange(1, 5), ((0, 0), (0, 16)))
     cubic = x * (np.arange(20) < 3)
     expected = np.polyval(np.polyfit(year - 1990, y, 3), year - 1990)
-    assert_close(
-        gj.lasso(cubic, y, 0.0).predict(cubic), expected, atol=1e-3
-    )  # Terms of 1e6 cancel.
+    found = gj.lasso(cubic, y, 0.0).predict(cubic)
+    assert_close(found, expected, atol=1e-8)  # Terms of 1e6 cancel.
     with pytest.raises(ValueError, match=r"basis\.Polynomial"):
         gj.lasso(x, y, 0.0)

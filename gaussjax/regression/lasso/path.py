@@ -5,9 +5,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from gaussjax.core.checks import check_penalty
-from gaussjax.core.control import when
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.floats import eps, nonzero
+from gaussjax.core.floats import nonzero
+from gaussjax.regression.lasso.cancelling import refined
 from gaussjax.regression.lasso.hessians import Stored
 from gaussjax.regression.lasso.problem import Problem
 from gaussjax.regression.lasso.solver import Solved, solve
@@ -16,8 +16,6 @@ _MAX_STEPS = 100_000
 _GRID_SIZE = 100
 # In the solver's units. On wide data, a third of this was seen to pick the wrong columns.
 LEAST_THRESHOLD = 3e-12
-# Standardised coefficients this large nearly cancel. Exact copies of columns do not lead to them.
-_FAR = 1e3
 
 
 def default_depths(problem: Problem) -> Array:
@@ -43,18 +41,10 @@ def solve_rows(
     least = problem.thresholds(jnp.where(rows > 0, rows, jnp.inf).min(0))
     lost = (least + problem.ridge < LEAST_THRESHOLD).sum(dtype=least.dtype)
     require(lost + problem.design.intercept <= problem.design.count, Fault.PENALTY_UNRESOLVED)
+    coef = found.coef
     if isinstance(problem.hessian, Stored):
-        _require_curved(problem.hessian, found.coef, problem.thresholds(rows))
-    return found._replace(coef=problem.in_data_units(found.coef))
-
-
-def _require_curved(hessian: Stored, coef: Array, thresholds: Array) -> None:
-    """Check that no solution has gone far out along a direction that the Hessian cannot see."""
-    sizes = jnp.linalg.norm(coef, axis=1)
-    lane = jnp.argmax(sizes)
-    free = (coef[lane] != 0) | (thresholds[lane] < 128 * eps(coef) * sizes[lane])
-    flat = when(sizes[lane] > _FAR, lambda: hessian.flat_direction(free), jnp.zeros_like(coef[0]))
-    require(flat @ flat < 1 / 4, Fault.NEARLY_DEPENDENT, jnp.argmax(jnp.abs(flat)))
+        coef = refined(problem, problem.hessian, coef, problem.thresholds(rows))
+    return found._replace(coef=problem.in_data_units(coef))
 
 
 def solve_path(

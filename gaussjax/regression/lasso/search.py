@@ -1,5 +1,6 @@
 """Cross-validation, on a grid that goes on down for as long as a lower penalty could be better."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -12,7 +13,7 @@ from gaussjax.core.faults import first_fault, inherit, map_checked, recording
 from gaussjax.core.floats import nonzero
 from gaussjax.regression.design import Design
 from gaussjax.regression.lasso.derivatives import differentiable
-from gaussjax.regression.lasso.folds import held_out_error, shared_moments
+from gaussjax.regression.lasso.folds import Moments, held_out_error, shared_moments
 from gaussjax.regression.lasso.path import LEAST_THRESHOLD, default_depths, penalties_at, solve_path
 from gaussjax.regression.lasso.problem import Problem
 from gaussjax.regression.lasso.solver import Solved
@@ -47,7 +48,7 @@ def cross_validate(
     max_steps: Array | None,
 ) -> tuple[Array, Trial]:
     """The penalties, as given or as chosen, and the fits with them."""
-    fixed, problem, given, tol = jax.lax.stop_gradient((folded, whole, penalties, tol))
+    fixed, problem, tol = jax.lax.stop_gradient((folded, whole, tol))
     moments = shared_moments(fixed.design)[1]
 
     def attempt(penalties: Array) -> Trial:
@@ -66,7 +67,7 @@ def cross_validate(
         depths, trial = _deepen(attempt, problem)
         penalties = penalties_at(whole, depths)
     else:
-        trial = attempt(given)
+        trial = attempt(jax.lax.stop_gradient(penalties))
 
     def formula(values: tuple[Array, Array], folded: Folded, penalties: Array) -> Any:
         moments = shared_moments(folded.design)[1]
@@ -84,7 +85,7 @@ def cross_validate(
 
 
 def _fold(
-    folded: Folded, training: Array, standardize: bool, moments: Any
+    folded: Folded, training: Array, standardize: bool, moments: Moments
 ) -> tuple[Problem, Array]:
     """A fold's problem, and its share of the weight."""
     whole = folded.design
@@ -106,7 +107,7 @@ class _Search(NamedTuple):
     going: Array
 
 
-def _deepen(attempt: Any, problem: Problem) -> tuple[Array, Trial]:
+def _deepen(attempt: Callable[[Array], Trial], problem: Problem) -> tuple[Array, Trial]:
     """The best of a series of grids. Each keeps every other penalty of the last, and adds more."""
     first, deepest = default_depths(problem), _deepest(problem)
 
@@ -144,8 +145,8 @@ def _deepen(attempt: Any, problem: Problem) -> tuple[Array, Trial]:
             going,
         )
 
-    nothing = jax.tree.map(jnp.zeros_like, jax.eval_shape(checked, first))
-    start = _Search(first, first, *nothing, jnp.array(True))
+    nothing, no_fault = jax.tree.map(jnp.zeros_like, jax.eval_shape(checked, first))
+    start = _Search(first, first, nothing, no_fault, jnp.array(True))
     search = jax.lax.while_loop(lambda search: search.going, step, start)
     inherit(search.status)
     return search.best_depths, search.best
