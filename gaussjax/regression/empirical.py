@@ -177,12 +177,13 @@ def _in_legs(
     max_steps: Any,
 ) -> tuple[_Coding, Minimum]:
     """Minimise, in units that follow the noise. In those of a far greater one, 0 is a cusp."""
-    units, first_noise = coding.units, coding.noise(start, given)
+    assert coding.units is not None
+    per_noise = coding.units / coding.noise(start, given)
 
     def leg(state: tuple[_Coding, Minimum]) -> tuple[_Coding, Minimum]:
         before, so_far = state
         noise = before.noise(so_far.params, given)
-        after = before._replace(units=units * (noise / first_noise))
+        after = before._replace(units=per_noise * noise)
         params = after.encode(so_far.params[0], before.gains(so_far.params))
         budget = jnp.minimum(max_steps - jnp.maximum(so_far.steps, 0), _LEG)
         found = _minimise(lambda params: loss(after, params), params, df, budget)
