@@ -1,13 +1,19 @@
 """Keeping rare work off the usual path."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.extend.core import get_opaque_trace_state
 
 T = TypeVar("T")
+
+# The trace whose rare branches are being left out, and their conditions.
+_skipping: ContextVar[tuple[Any, list[Array]]] = ContextVar("skipping")
 
 
 @jax.custom_batching.custom_vmap
@@ -30,3 +36,22 @@ def when(condition: Array, compute: Callable[[], T], otherwise: T) -> T:
     return jax.lax.cond(
         _in_any_lane(condition), lambda: choose(condition, compute(), otherwise), lambda: otherwise
     )
+
+
+def rarely(condition: Array, compute: Callable[[], T], otherwise: T) -> T:
+    """``when``, for a large branch, which a plain call compiles only once it needs it."""
+    trace, conditions = _skipping.get((None, []))
+    if trace is None or trace != get_opaque_trace_state():  # Nothing can leave a nested loop.
+        return when(condition, compute, otherwise)
+    conditions.append(condition)
+    return otherwise
+
+
+@contextlib.contextmanager
+def skipping_rare_branches(skip: bool) -> Iterator[list[Array]]:
+    """Collect the conditions of the branches that are left out. If one holds, results are void."""
+    token = _skipping.set((get_opaque_trace_state() if skip else None, []))
+    try:
+        yield _skipping.get()[1]
+    finally:
+        _skipping.reset(token)

@@ -162,7 +162,10 @@ class Fault(enum.Enum):
         "Without row {index} a covariance is singular, so that row cannot be left out. "
         "Use lda, or map a regularised fit over fold_weights."
     )
-    NO_BOUNDARY = "There is no boundary: a class has probability 0, or both have the same mean."
+    NO_BOUNDARY = (
+        "There is no boundary: that needs exactly two classes with a probability above 0, and "
+        "with different means."
+    )
     SEPARABLE = (
         "A plane separates some classes from others, so the likelihood has no maximum and the "
         "coefficients grow without end. Pass a penalty above 0."
@@ -179,8 +182,8 @@ class Fault(enum.Enum):
         "{index}. Subtract an offset from x before it is passed to JAX. {float64}"
     )
     LIGHT_WEIGHTS = (
-        "`weights` count rows, and these add up to too few for `unbiased`, which takes one from "
-        "the count for each mean. Scale them to add up to the number of rows, or drop `unbiased`."
+        "`weights` count rows, and these add up to too few for this estimate, which takes one from "
+        "the count for each mean. Scale them to add up to the number of rows."
     )
     ROUNDED_AWAY = (
         "Column {index} of `x` varies by little more than its rounding, which has lost the "

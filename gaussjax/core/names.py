@@ -13,7 +13,8 @@ _BY_ROW = ("x", "y", "noise", "offset")  # whatever their kind
 def agreed_columns(given: dict[str, Any], kinds: dict[str, Kind]) -> tuple[str, ...] | None:
     """The column names of ``x`` and of the results beside it, which must all agree."""
     named = [value.columns for value in given.values() if isinstance(value, Result)]
-    if hasattr(x := given.get("x"), "columns"):
+    x: Any = given.get("x")
+    if hasattr(x, "columns"):
         named.append(tuple(map(str, x.columns)))
     elif kinds.get("x") not in ROW_KINDS and len(axes := _axes(x)) == 1:
         # A Series is one point, unless the model has one column.
@@ -39,14 +40,14 @@ def check_order(
         by_row, others = by_row + axes[:first], others + axes[first:]
     if "b" in given:  # The rows of a kernel's two arguments have nothing to do with each other.
         by_row = []
-    for (first, a), (second, b) in itertools.combinations(by_row, 2):
+    for (one, a), (other, b) in itertools.combinations(by_row, 2):
         if len(a) == len(b) and not a.equals(b) and a.isin(b).all() and b.isin(a).all():
             raise ValueError(
-                f"`{second}` has the index of `{first}` in another order, and rows line up by "
-                f"position. Pass {second}.loc[{first}.index], or arrays if the order is meant."
+                f"`{other}` has the index of `{one}` in another order, and rows line up by "
+                f"position. Pass {other}.loc[{one}.index], or arrays if the order is meant."
             )
-    for (_, axis), (name, other) in itertools.combinations(others, 2):
-        refuse_reordered(name, other, axis)
+    for (_, axis), (name, labels) in itertools.combinations(others, 2):
+        refuse_reordered(name, labels, axis)
     for name, axis in others:
         positions = map(int, axis) if axis.dtype == bool else axis
         refuse_reordered(name, positions, range(len(axis)) if name == "priors" else columns or ())

@@ -30,11 +30,10 @@ def stated_precision(value: Any, array: Any) -> np.dtype | None:
     """The float type that ``value`` asks for. Python numbers, lists and integers ask for none."""
     if array.dtype.kind in "iub":
         return None
-    if array.dtype.itemsize < 8:
-        return None if type(value) in (list, tuple) and not is_traced(array) else FLOAT32
-    return (
-        None if type(value) in (float, list, tuple) or getattr(array, "weak_type", 0) else FLOAT64
-    )
+    from_python = type(value) in (float, list, tuple) or getattr(array, "weak_type", False)
+    if array.dtype.itemsize >= 8:
+        return None if from_python else FLOAT64
+    return None if from_python and not isinstance(array, jax.Array) else FLOAT32
 
 
 def choose_precision(

@@ -6,12 +6,14 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, ParamSpec, TypeVar, get_args
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from gaussjax.core import arrays, faults
 from gaussjax.core.arguments import DATA_KINDS, Kind, as_operand, is_static, is_training, prepare
 from gaussjax.core.constants import fresh
+from gaussjax.core.control import skipping_rare_branches
 from gaussjax.core.devices import partitioned_by_xla
 from gaussjax.core.entrywise import entrywise
 from gaussjax.core.float64 import FLOAT32, FLOAT64, on_device, on_host
@@ -27,6 +29,8 @@ from gaussjax.core.settings import is_traced, is_transforming, pinned, x64_is_on
 P = ParamSpec("P")
 T = TypeVar("T")
 
+_NEEDS_RARE = -1  # the status of a program that left out a branch which its data take
+
 
 class _Setting(NamedTuple):
     """All of a call that is fixed at compile time."""
@@ -35,6 +39,7 @@ class _Setting(NamedTuple):
     precision: Precision
     columns: tuple[str, ...] | None
     written_out: bool
+    skips_rare: bool = False
 
 
 def public(function: Callable[P, T]) -> Callable[P, T]:
@@ -115,6 +120,7 @@ class _Call:
 
         traced.__name__ = function.__name__
         self.compiled = jax.jit(traced, static_argnums=0)
+        self.needed_rare: set[Any] = set()  # the settings and shapes of such calls
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         bound = self.signature.bind(*args, **kwargs)
@@ -169,19 +175,33 @@ class _Call:
 
     def _execute(self, setting: _Setting, operands: dict[str, Any]) -> tuple[Any, Array]:
         """Run the compiled call, without letting JAX narrow what it needs in float64."""
+        run = self.compiled if (transforming := is_transforming()) else self._run_plainly
         if setting.precision.working == FLOAT32:
-            return self.compiled(setting, operands)
+            return run(setting, operands)
         operands = fresh(operands)
         if x64_is_on():
-            return self.compiled(setting, operands)
-        transforming = is_transforming()
+            return run(setting, operands)
         # A distribution of constants is built at once, so that float32 may be found to suffice.
         if not transforming or self._is_constant_distribution(operands):
             with jax.enable_x64(True), jax.core.eval_context():
-                result, status = self.compiled(setting, operands)
+                result, status = self._run_plainly(setting, operands)
             if not transforming or not on_host(status).any():
                 return result, status
         return self.compiled(setting, on_device(operands))
+
+    def _run_plainly(self, setting: _Setting, operands: dict[str, Any]) -> tuple[Any, Array]:
+        """First without the rare branches, unless running twice would repeat a long search."""
+
+        def program() -> Any:
+            return setting, *map(np.shape, jax.tree.leaves(operands))
+
+        searches = "max_steps" in self.signature.parameters
+        if not (searches or (self.needed_rare and program() in self.needed_rare)):
+            result, status = self.compiled(setting._replace(skips_rare=True), operands)
+            if not (on_host(status) == _NEEDS_RARE).any():
+                return result, status
+            self.needed_rare.add(program())
+        return self.compiled(setting, operands)
 
     def _is_constant_distribution(self, operands: dict[str, Any]) -> bool:
         models = any(isinstance(value, Fitted | Model) for value in operands.values())
@@ -210,7 +230,8 @@ class _Call:
         dtype = setting.precision.working
         given = {n: operands[n].dtype for n in operands if self.kinds.get(n) in DATA_KINDS}
         given |= {name: v._held_in for name, v in operands.items() if is_result(v)}
-        with faults.recording() as statuses, given_as(given):
+        skipping = skipping_rare_branches(setting.skips_rare)
+        with faults.recording() as statuses, given_as(given), skipping as skipped:
             values = arrays.cast(_values(operands), dtype)
             for value in values.values():
                 if isinstance(value, Model):
@@ -222,7 +243,8 @@ class _Call:
             for inner in results_in(result):
                 faults.inherit(inner._status)
         rounded = dtype == FLOAT32 or FLOAT32 in given.values()
-        return result, faults.first_fault(statuses, single=rounded)
+        void = [jnp.where(needed, jnp.int32(_NEEDS_RARE), 0) for needed in skipped]
+        return result, faults.first_fault(void + statuses, single=rounded)
 
     def _trace_batch(self, setting: _Setting, operands: dict[str, Any], name: str) -> Any:
         """Map over a batch of results, if nothing else could be meant to line up with it."""

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.control import when
+from gaussjax.core.control import rarely
 from gaussjax.core.derivatives import Push, with_rule
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.rounding import given_eps
@@ -88,7 +88,7 @@ def _factor(
         return jax.vmap(Elimination.of, (0, 0, None))(roots, noises, limit), overall
 
     none = jax.tree.map(lambda part: part[0], each)
-    each, overall = when(~clear.all(), from_rows, (each, none))
+    each, overall = rarely(~clear.all(), from_rows, (each, none))
     redundant = plain & columns.live & overall.dependent
     live = columns.live & ~redundant
     left_out = each.dependent | ~(live & used)

@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array
 from jax.scipy.linalg import block_diag
 
-from gaussjax.core.control import when
+from gaussjax.core.control import rarely
 from gaussjax.core.derivatives import derived_as, motion
 from gaussjax.core.floats import eps, nonzero
 from gaussjax.core.gram import differentiable_factor
@@ -141,4 +141,4 @@ def eliminated(
         return Elimination.of(root, rounding.relative * sizes, rounding.limit)
 
     found, clear = Elimination.of_clear(cov, sizes, given_eps)
-    return when(~clear, accurately, found).moving_with(cov)
+    return rarely(~clear, accurately, found).moving_with(cov)

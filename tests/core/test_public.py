@@ -13,6 +13,9 @@ import pytest
 from oracles import assert_close
 
 import gaussjax as gj
+from gaussjax.core.arguments import Data
+from gaussjax.core.control import rarely
+from gaussjax.core.public import public
 from gaussjax.kernels import RBF
 
 pytestmark = pytest.mark.quick
@@ -156,3 +159,15 @@ assert {name: jax.config.values[name] for name in before} == before
 assert not xla_bridge.backends_are_initialized()
 """
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+def test_a_rare_branch_is_compiled_only_for_data_that_take_it():
+    traces = []
+
+    @public
+    def formula(x: Data):
+        return rarely(x < 0, lambda: traces.append(1) or -x, x)
+
+    assert (formula(2.0), traces) == (2, [])
+    assert (formula(-3.0), formula(4.0), formula(-5.0), traces) == (3, 4, 5, [1])
+    assert jax.vmap(formula)(np.array([-1.0, 2.0])).tolist() == [1, 2]
