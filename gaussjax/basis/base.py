@@ -11,7 +11,7 @@ from jax import Array
 from gaussjax.basis.levels import few_levels, snapped
 from gaussjax.core.arguments import RowsWithGaps
 from gaussjax.core.checks import check_rows, require_resolved
-from gaussjax.core.control import when
+from gaussjax.core.control import rarely
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import eps
 from gaussjax.core.public import public
@@ -45,7 +45,7 @@ class Basis(Result):
             return x
         expect_columns(x, self._levels.shape[-1])
         blurred = (self._levels[:, 0] < self._levels[:, 1]).any()
-        return when(blurred, functools.partial(snapped, x, self._levels), x)
+        return rarely(blurred, functools.partial(snapped, x, self._levels), x)
 
     def _features(self, x: Array) -> Array:
         placement = [vars(self)[name] for name in self._dynamic if not name.startswith("_")]

@@ -111,7 +111,7 @@ class Fault(enum.Enum):
     )
     UNDETERMINED = (
         "Columns of `x` determine each other, so these coefficients have no distribution. "
-        "The fit's `undetermined` says which they are. Drop one of them."
+        "The fit's `undetermined` says which they are. Drop one, or test a contrast of them."
     )
     EMPTY_FOLD = "A fold has no rows to train on, or none held out. Use fewer folds."
     PENALTY_UNRESOLVED = (
@@ -191,7 +191,7 @@ class Fault(enum.Enum):
     )
     FULL_LEVERAGE = (
         "The answer rests on a row that the fit passes through exactly, such as the only one in "
-        "its category, so robust errors cannot be estimated for it. Drop that row or that column."
+        "its category, so HC2 and HC3 are undefined for it. Drop that row or that column."
     )
     UNIDENTIFIED = (
         "The likelihood has no single maximum: column {index} of `x` is seen in too few rows "
@@ -255,7 +255,7 @@ def map_checked(function: Callable[..., T], *arrays: Any, in_turn: bool = False)
     return values
 
 
-def first_fault(statuses: list[Array], single: bool = False) -> Array:
+def first_fault(statuses: list[Array], *, single: bool = False) -> Array:
     """The first status that is not 0, marked if float32 may be its cause."""
     status = jnp.int32(0)
     for earlier in reversed(statuses):

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from gaussjax.core.blocks import reduce_in_blocks
-from gaussjax.core.control import when
+from gaussjax.core.control import rarely, when
 from gaussjax.core.derivatives import derived_as, motion
 from gaussjax.core.floats import eps, nonzero
 from gaussjax.core.lapack import cholesky, decompose, solve_lower
@@ -34,7 +34,7 @@ def gram_root(gram: Array, accurately: Callable[[], Array]) -> Root:
     factor = cholesky(gram / norms / norms[:, None])
     inverse = invert_lower(factor)
     clear = _is_small(inverse, eps(gram) ** -0.4)
-    return Root(when(~clear, accurately, factor.T * norms), inverse.T / norms[:, None], clear)
+    return Root(rarely(~clear, accurately, factor.T * norms), inverse.T / norms[:, None], clear)
 
 
 def _is_small(inverse: Array, bound: float) -> Array:
@@ -151,7 +151,7 @@ def whitening(
 
     whole = Whitening(root.inverse, jnp.eye(len(gram), dtype=gram.dtype), jnp.int32(-1), zeros)
     doubt = may_be_rounding(root, blur + ARITHMETIC_MARGIN * eps(gram) * offsets)
-    found = when(doubt, truncated, whole) if len(gram) else whole
+    found = rarely(doubt, truncated, whole) if len(gram) else whole
     return found._replace(matrix=derived_as(_rewhitened, found.matrix, gram))
 
 

@@ -21,6 +21,7 @@ from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import nonzero, safe_log, safe_sqrt
 from gaussjax.core.moments import variance
 from gaussjax.core.public import public
+from gaussjax.core.rounding import given_eps
 from gaussjax.core.shapes import expect_columns
 from gaussjax.discriminant.classes import Classes
 from gaussjax.discriminant.classifier import Classifier
@@ -134,7 +135,7 @@ def _whitening(design: Design, scale: Array, penalty: Array) -> Array:
     if not design.wide:
         system, _ = equations(design, False)
         return jax.lax.stop_gradient(
-            root * system._replace(scale=scale).solve(penalty).inverse_root
+            root * system._replace(scale=scale).solve(penalty, given_eps("x")).inverse_root
         )
     # The minimum lies in the span of the rows, so a wide fit needs only n coordinates.
     scaled = Design.of(design.x / scale, design.y, design.weights, intercept=True)

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.control import when
+from gaussjax.core.control import rarely
 from gaussjax.core.floats import eps
 from gaussjax.core.pytree import Pytree
 
@@ -54,4 +54,4 @@ class RowSpace(Pytree):
             lengths = jnp.linalg.norm(jax.lax.stop_gradient(inverse_root)[index], axis=1)
             return jnp.ones(d, bool).at[index].set(self.excludes(units, lengths, 0 * units))
 
-        return when(inside.sum() < d - 0.5, look, jnp.zeros(d, bool))
+        return rarely(inside.sum() < d - 0.5, look, jnp.zeros(d, bool))

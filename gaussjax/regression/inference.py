@@ -9,7 +9,7 @@ from jax import Array
 from gaussjax.core.arguments import Data, Parameter, Rows, Weights
 from gaussjax.core.blocks import map_in_blocks
 from gaussjax.core.checks import check_mass
-from gaussjax.core.control import when
+from gaussjax.core.control import rarely
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import LOG_2PI, eps, safe_sqrt
 from gaussjax.core.public import public, public_property
@@ -229,7 +229,7 @@ class OLSFit(LinearFit):
             return self._excludes(rows, half_ulps(rows, spacing), of_rows=True)
 
         none = jnp.zeros(len(x), bool)
-        return none if self._space is None else when(self.undetermined.any(), look, none)
+        return none if self._space is None else rarely(self.undetermined.any(), look, none)
 
     def _variance(self, whitened: Array) -> Array:
         """That of each function of the whitened parameters, or NaN if it has no estimate."""
@@ -242,7 +242,7 @@ class OLSFit(LinearFit):
             whole = var + ((whitened @ far.terms.T) ** 2).sum(1)
             return jnp.where(far.rest_on_exact(whitened), jnp.nan, whole)
 
-        return when((far.terms != 0).any() | (far.exact != 0).any(), with_far_rows, var)
+        return rarely((far.terms != 0).any() | (far.exact != 0).any(), with_far_rows, var)
 
     def _rest_on_exact(self, whitened: Array) -> Array:
         return jnp.array(False) if self._far is None else self._far.rest_on_exact(whitened)

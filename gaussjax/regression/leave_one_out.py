@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.control import when
+from gaussjax.core.control import rarely
 from gaussjax.core.derivatives import derived_as
 from gaussjax.core.floats import nonzero
 from gaussjax.core.gram import ARITHMETIC_MARGIN, directions, rounding_along, whitening
@@ -51,7 +51,7 @@ class Spectrum(NamedTuple):
             return effects + design.correlate(whitened @ effects)[0] @ whitened
 
         rough = system.cross @ whitened
-        effects = when(~root.clear, lambda: jax.lax.fori_loop(0, 2, correct, rough), rough)
+        effects = rarely(~root.clear, lambda: jax.lax.fori_loop(0, 2, correct, rough), rough)
         return cls(system, values, vectors, rounding, real, effects)
 
     def errors(self, penalties: Array) -> Array:
@@ -108,4 +108,4 @@ def _mean(hat: Hat, function: Callable[[Cases], Array], width: int = 0) -> Array
         return total + function(far)
 
     total, high = hat.sum(function, width)
-    return when(high, apart, total) / hat.design.weights.sum()
+    return rarely(high, apart, total) / hat.design.weights.sum()

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.control import when
+from gaussjax.core.control import rarely
 from gaussjax.core.derivatives import Push, with_rule
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import eps, nonzero, safe_sqrt
@@ -54,7 +54,7 @@ class Tall(NamedTuple):
         if spacing <= eps(squares):  # The arithmetic rounds as much.
             return jnp.zeros_like(squares)
         bound = spacing / 2 * (jnp.sqrt(squares) + jax.lax.stop_gradient(self.offsets))
-        return when(
+        return rarely(
             wanted & may_be_rounding(root, bound),
             lambda: telling_rounding(design, spacing),
             jnp.zeros_like(squares),

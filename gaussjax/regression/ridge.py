@@ -8,7 +8,7 @@ from jax import Array
 
 from gaussjax.core.arguments import Parameter, Targets, UncheckedRows, Weights
 from gaussjax.core.checks import check_penalty
-from gaussjax.core.control import when
+from gaussjax.core.control import rarely
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import eps, nonzero
 from gaussjax.core.public import public
@@ -91,7 +91,7 @@ def _solve(system: Tall | Wide, squares: Array, penalty: Array) -> dict[str, Any
         )
         rough = jnp.where(used, jax.lax.stop_gradient(coef), 0)
         live = jnp.where(used[:, None], root, 0)
-        coef = when(~clear, lambda: refine(design, rough, live, squares, penalties).coef, rough)
+        coef = rarely(~clear, lambda: refine(design, rough, live, squares, penalties).coef, rough)
         coef = at_solution(coef, design, root, penalties)
     return design.line(coef) | {"penalty": penalty, "effective_df": jnp.maximum(df, 0)}
 

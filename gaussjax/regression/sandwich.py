@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.control import when
+from gaussjax.core.control import rarely
 from gaussjax.core.floats import nonzero
 from gaussjax.core.moments import gram
 from gaussjax.core.pytree import Pytree
@@ -38,9 +38,13 @@ def sandwich(hat: Hat, power: int, inflation: Array | float) -> tuple[Array, Far
 
     def apart() -> tuple[Array, FarRows]:
         spread, far, rounding = hat.split(scatter)
-        exact = jnp.where(far.complements > 0, 0, 1 / rounding)[:, None] * far.influence
+        # Only an estimator that divides by 1 - h is undefined at a leverage of 1.
+        exact = (
+            jnp.where((far.complements > 0) | (power == 0), 0, 1 / rounding)[:, None]
+            * far.influence
+        )
         return spread, FarRows(terms(far), jax.lax.stop_gradient(exact))
 
     spread, high = hat.sum(scatter)
     none = jnp.zeros((hat.most_high, len(spread)), spread.dtype)
-    return when(high, apart, (spread, FarRows(none, none)))
+    return rarely(high, apart, (spread, FarRows(none, none)))

@@ -1,6 +1,7 @@
 import jax
 import numpy as np
 import pytest
+import statsmodels.api as sm
 from oracles import assert_close
 from scipy import optimize, special
 from sklearn import datasets
@@ -120,3 +121,11 @@ def test_a_tiny_penalty_on_separable_classes_and_its_derivative():
     slope = optimize.brentq(lambda w: np.log(4 * special.expit(-w) / (penalty * w)), 1, 99)
     found = jax.value_and_grad(lambda p: 2 * gj.logistic_regression(x, labels, p).coef[1, 0])
     assert_close(found(penalty), (slope, -slope / (slope + 1) / penalty), 1e-7)
+
+
+def test_the_rounding_in_a_total_is_not_a_feature(way, rng):
+    parts = np.round(rng.lognormal([8, 3], 0.5, (120, 2)), 2)
+    labels = parts[:, 1] + 20 * rng.normal(size=120) > 22
+    x = way(np.column_stack([parts, parts.sum(1)]))
+    expected = sm.Logit(labels, sm.add_constant(parts)).fit(disp=0).predict()
+    assert_close(gj.logistic_regression(x, labels).predict_proba(x)[:, 1], expected, 1e-5)

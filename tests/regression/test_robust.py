@@ -71,6 +71,14 @@ def test_only_what_rests_on_a_row_of_leverage_one_has_no_error(data, way, robust
             ask()
 
 
+def test_hc1_is_defined_at_a_leverage_of_one(data, way):
+    x, y, weights = map(way.exact, data)
+    x[:, 2] = np.arange(N) == 7
+    fit = gj.ols(way(x), way(y), weights=way(weights), robust="HC1")
+    peer = sm.WLS(y, sm.add_constant(x), weights).fit(cov_type="HC1")
+    assert_close(fit.std_errors, peer.bse, way.rtol())
+
+
 def test_far_rows_are_found_among_many_blocks(rng):
     x, y = rng.normal(size=(2, 20_001))
     x[-2] = 1e9

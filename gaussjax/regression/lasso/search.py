@@ -113,7 +113,7 @@ def _deepen(attempt: Callable[[Array], Trial], problem: Problem) -> tuple[Array,
 
     def checked(depths: Array) -> tuple[Trial, Array]:
         with recording() as statuses:
-            return attempt(penalties_at(problem, depths)), first_fault(statuses, jnp.int32)
+            return attempt(penalties_at(problem, depths)), first_fault(statuses)
 
     def step(search: _Search) -> _Search:
         depths, (trial, status) = search.depths, checked(search.depths)
