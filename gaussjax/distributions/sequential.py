@@ -17,7 +17,7 @@ import numpy as np
 from jax import Array
 
 from gaussjax.core.control import when
-from gaussjax.core.derivatives import derived_as, motion
+from gaussjax.core.derivatives import Push, with_rule
 from gaussjax.core.entrywise import MAX_SIDE
 from gaussjax.core.floats import eps
 from gaussjax.core.linalg import diagonal
@@ -79,9 +79,7 @@ def one_at_a_time(
     system = factor, matrix, innovations, noise, rounding
     update = functools.partial(_update, thorough=singular or len(matrix) > 2)
     found = update(*system)[0]
-    shift = derived_as(
-        functools.partial(_with_silent_noise, update), found.shift, found.shift, *system
-    )
+    shift = with_rule(functools.partial(_shift_rule, update), found.shift, found.shift, *system)
     return found._replace(shift=shift)
 
 
@@ -119,20 +117,23 @@ def _update(
     return Posterior(belief.shift, after, *flags), readings, steps, silent
 
 
-def _with_silent_noise(update: Any, _: Array, shift: Array, *system: Array) -> Array:
-    """``shift``, moving with the noise of exact readings too, unless one of them is repeated."""
+def _shift_rule(update: Any, push: Push, _: Array, shift: Array, *system: Array) -> Array:
+    """The shift moves with the noise of exact readings too, unless one of them is repeated."""
     factor, matrix, _, noise, _ = system
 
     def corrected() -> Array:
-        found, readings, steps, silent = update(*system)
-        moved = shift + _through_silent_noise(silent, readings, steps)
+        found, readings, steps, _ = update(*system)
         found = found._replace(unread=found.unread & (len(matrix) > 1))
-        return found.without_slopes(moved, matrix, noise, (steps.precision == 0).any())
+        repeated = (steps.precision == 0).any()
+        change = push(lambda shift, *s: found.without_slopes(shift, s[1], s[3], repeated))
+        change += _through_silent_noise(push(lambda _, *s: update(*s)[3]), readings, steps)
+        # Second derivatives in that noise would double the cost of a tiny filter's gradient.
+        return change * found.without_slopes(jnp.ones((), shift.dtype), matrix, noise)
 
     if _is_short(matrix):
         return corrected()
     variances = noise if noise.ndim == 1 else _decorrelated(factor, matrix, noise).variances
-    return when((variances == 0).any(), corrected, shift)
+    return when((variances == 0).any(), corrected, push(lambda shift, *_: shift))
 
 
 def _decorrelated(factor: Array, matrix: Array, noise: Array) -> Decorrelation:
@@ -200,12 +201,12 @@ def _tails(combine: Callable[[Array, Array], Array], array: Array, last: Any = 0
 
 
 def _through_silent_noise(noise: Array, readings: _Reading, steps: _Step) -> Array:
-    """What a noise N adds to the shift of an update that took it to be 0, to second order.
+    """What a small noise N adds to the shift of an update that took it to be 0.
 
-    With gain K and innovations v of covariance S, that is ``-K N (inv(S) v - inv(S) N inv(S) v)``.
+    With gain K and innovations v of covariance S, that is ``-K N inv(S) v``.
     """
     rows, innovations, gains = readings.row, readings.innovation, steps.gain
-    noise, zeros = motion(noise), jnp.zeros_like(gains[0])
+    zeros = jnp.zeros_like(gains[0])
 
     def filtered(values: Array) -> tuple[Array, Array]:
         def step(shift: Array, part: Any) -> tuple[Array, Array]:
@@ -223,7 +224,7 @@ def _through_silent_noise(noise: Array, readings: _Reading, steps: _Step) -> Arr
         solved = _sweep(step, zeros, jax.tree.map(lambda part: part[::-1], parts))[1][::-1]
         return noise @ solved if noise.ndim == 2 else noise * solved
 
-    return -filtered(explained(innovations - explained(innovations)))[0]
+    return -filtered(explained(innovations))[0]
 
 
 def _is_short(rows: Array) -> bool:
