@@ -114,9 +114,9 @@ def test_a_fault_gives_nan_derivatives(call):
 
 @every_call
 def test_float32_data_give_float32_answers(call):
-    answer = call(jax.tree.map(np.float32, call.inputs()))
+    answer = call(rounded := jax.tree.map(np.float32, call.inputs()))
     assert {leaf.dtype.name for leaf in jax.tree.leaves(answer)} == {"float32"}
-    assert_close(answer, call(call.inputs()), call.rtol32)
+    assert_close(answer, call(jax.tree.map(np.float64, rounded)), call.rtol32)
 
 
 @pytest.mark.slow

@@ -26,8 +26,8 @@ def isolated(function: Callable[..., T], *args: Any) -> T:
     def trace() -> Any:
         return jax.make_jaxpr(lambda: function(*args), return_shape=True)()
 
-    closed, shapes = trace()
     try:
+        closed, shapes = trace()
         check_jaxpr(closed.jaxpr)
     except (JaxprTypeError, TypeError):
         # A program of the user's holds one in float32. Outside jit, that is promoted as it is used.

@@ -39,13 +39,15 @@ class Fault(enum.Enum):
     NO_ROWS = "There are no rows to fit: x is empty, or all weights are 0."
     ASYMMETRIC = "{name} is not symmetric. If that is only rounding, pass (a + a.T) / 2."
     NOT_POSITIVE_DEFINITE = (
-        "{name} is not positive definite: it is singular, or has a negative eigenvalue. "
-        "Gaussian(mean, cov, allow_singular=True) accepts a singular covariance. {float64}"
+        "{name} is not positive definite: it is singular or nearly so, or has a negative "
+        "eigenvalue. Gaussian(mean, cov, allow_singular=True) accepts a singular covariance. "
+        "{float64}"
     )
     INDEFINITE = "{name} is not positive semidefinite: it has a negative eigenvalue. {float64}"
     SINGULAR = (
-        "The covariance is singular, so this is undefined. Add noise in the directions that "
-        "have no variance, or drop the coordinates that the others determine. {float64}"
+        "The covariance is singular or nearly so, and this is undefined. Add noise in the "
+        "directions that have no variance, or drop the coordinates that the others determine. "
+        "{float64}"
     )
     GRAM_SINGULAR = (
         "The kernel matrix plus noise is not positive definite at this precision. Either the "
@@ -261,6 +263,11 @@ def first_fault(statuses: list[Array], *, single: bool = False) -> Array:
     for earlier in reversed(statuses):
         status = jnp.where(earlier != 0, earlier, status)
     return jnp.where(status != 0, status | _SINGLE, status) if single else status
+
+
+def is_fault(status: Array, fault: Fault) -> bool:
+    """Whether a known status, or any of a batch, is ``fault``."""
+    return bool((on_host(status) % _SINGLE == _FAULTS.index(fault) + 1).any())
 
 
 def explain(status: Any) -> str:

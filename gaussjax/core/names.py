@@ -8,6 +8,7 @@ from gaussjax.core.arguments import ROW_KINDS, Kind
 from gaussjax.core.result import Result
 
 _BY_ROW = ("x", "y", "noise", "offset")  # whatever their kind
+_PARAMETERS = ("mean", "loc", "cov", "scale", "precision")
 
 
 def agreed_columns(given: dict[str, Any], kinds: dict[str, Kind]) -> tuple[str, ...] | None:
@@ -21,10 +22,20 @@ def agreed_columns(given: dict[str, Any], kinds: dict[str, Kind]) -> tuple[str, 
         one_point = any(len(names or ()) == len(x) > 1 for names in named)
         if one_point and list(axes[0]) != list(range(len(x))):
             named.append(tuple(map(str, axes[0])))
+    elif len(_axes(x)) == 1 and isinstance(x.name, str):  # A named Series is one column.
+        named += [(x.name,) for names in named if len(names or ()) == 1]
     fitted, *others = dict.fromkeys(filter(None, named)) or [None]
     if others:
         raise ValueError(f"The columns are {others[0]}, but the model was fitted on {fitted}.")
     return fitted
+
+
+def coordinate_names(given: dict[str, Any]) -> tuple[str, ...] | None:
+    """The names in the pandas mean or matrix from which a distribution is built, if any."""
+    if any(isinstance(value, Result) for value in given.values()):
+        return None
+    axes = (axis for name in _PARAMETERS for axis in _axes(given.get(name)))
+    return next((tuple(axis) for axis in axes if axis.inferred_type == "string"), None)
 
 
 def check_order(

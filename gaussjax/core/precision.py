@@ -1,20 +1,16 @@
 """Choosing the precision in which a call computes, and that in which it answers."""
 
-import functools
-from collections.abc import Callable
-from typing import Any, NamedTuple, ParamSpec, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from gaussjax.core.constants import fresh
 from gaussjax.core.float64 import FLOAT32, FLOAT64
 from gaussjax.core.pytree import Pytree
-from gaussjax.core.result import Fitted, Result, shown
-from gaussjax.core.settings import is_traced, is_transforming, x64_is_on
+from gaussjax.core.result import Fitted, Result
+from gaussjax.core.settings import is_traced, x64_is_on
 
-P = ParamSpec("P")
-T = TypeVar("T")
+_SPREADS = ("cov", "scale", "precision", "factor")  # Unlike a location, these need few digits.
 
 
 class Precision(NamedTuple):
@@ -36,41 +32,36 @@ def stated_precision(value: Any, array: Any) -> np.dtype | None:
     return None if from_python and not isinstance(array, jax.Array) else FLOAT32
 
 
-def choose_precision(
-    data: list[tuple[np.dtype, Any]], values: dict[str, Pytree], fits_rows: bool
-) -> Precision:
+def choose_precision(data: dict[str, Any], values: dict[str, Pytree], fits_rows: bool) -> Precision:
     """Answers follow the data, or else the values at hand. Only batch inference computes so too.
 
     Args:
-        data: Each data argument that states a precision, after that precision.
+        data: For each data argument by name, the precision that it states, and the array.
         values: The gaussjax values among the arguments, by name.
         fits_rows: Whether the call reads training rows.
     """
     results = [value for value in values.values() if isinstance(value, Result)]
     at_hand = [(value._status.dtype, value._status) for value in results]
-    stated = {dtype for dtype, _ in data or at_hand}
-    dtype = FLOAT32 if stated == {FLOAT32} else FLOAT64
+    stating = [(dtype, array) for dtype, array in data.values() if dtype is not None]
+    dtype = FLOAT32 if {dtype for dtype, _ in stating or at_hand} == {FLOAT32} else FLOAT64
     if isinstance(owner := values.get("self"), Fitted):
         own = owner._status.dtype
         return Precision(FLOAT64, own if x64_is_on() or dtype == FLOAT64 else dtype, own, False)
-    # With x64 off, what a transformation has narrowed stays so, as the carry of a loop must.
-    narrowed = not x64_is_on() and any(d == FLOAT32 and is_traced(a) for d, a in data + at_hand)
-    answer = FLOAT32 if narrowed else dtype
-    wide = [v for v in values.values() if answer == FLOAT32 and v._needs_float64()]
+    answer = dtype
+    # What a transformation has narrowed stays so, as a loop's carry must, unless digits are lost.
+    narrowed = any(stated == FLOAT32 and is_traced(array) for stated, array in stating + at_hand)
+    if narrowed and not (fits_rows or x64_is_on()):
+        places = [array for name, (_, array) in data.items() if name not in _SPREADS]
+        answer = dtype if any(map(_has_more_digits, places)) else FLOAT32
+    wide = [value for value in values.values() if answer == FLOAT32 and value._needs_float64()]
     kept = [value._status.dtype for value in wide if isinstance(value, Result)]
     working = FLOAT64 if fits_rows or wide else dtype
     return Precision(working, answer, max(kept, default=answer), bool(kept))
 
 
-def in_float64(function: Callable[P, T]) -> Callable[P, T]:
-    """For a function that is not compiled as a whole: a plain call runs with x64 on."""
-
-    @functools.wraps(function)
-    def wrapper(*args: P.args, **kwargs: P.kwargs) -> T:
-        if x64_is_on() or is_transforming():
-            return function(*args, **kwargs)
-        with jax.enable_x64(True):
-            result = function(*fresh(args), **fresh(kwargs))
-        return shown(result)
-
-    return wrapper
+def _has_more_digits(array: Any) -> bool:
+    """Whether float32 would change an array from the host."""
+    with np.errstate(over="ignore"):
+        return isinstance(array, np.ndarray) and not np.array_equal(
+            array, array.astype(FLOAT32), True
+        )

@@ -19,7 +19,7 @@ from gaussjax.core.entrywise import entrywise
 from gaussjax.core.float64 import FLOAT32, FLOAT64, on_device, on_host
 from gaussjax.core.labels import count_labels
 from gaussjax.core.model import Model, check_parameters
-from gaussjax.core.names import agreed_columns, check_order
+from gaussjax.core.names import agreed_columns, check_order, coordinate_names
 from gaussjax.core.precision import Precision, choose_precision, stated_precision
 from gaussjax.core.pytree import Pytree
 from gaussjax.core.result import Fitted, Result, is_result, mark, results_in, shown
@@ -158,31 +158,34 @@ class _Call:
                     )
         # A plain call is on one model, where writing out would only lengthen the compilation.
         written_out = self.written_out and is_traced(operands)
-        columns = columns if self.training else None
+        columns = columns if self.training else coordinate_names(given)
         result, status = self._execute(
             _Setting(tuple(options), precision, columns, written_out), operands
         )
         return shown(result, precision.answer == FLOAT32, precision.keeps_digits), status
 
     def _precision(self, given: dict[str, Any], operands: dict[str, Any]) -> Precision:
-        data = [
-            (dtype, operands[name])
+        data = {
+            name: (stated_precision(given[name], operands[name]), operands[name])
             for name, kind in self.kinds.items()
             if kind in DATA_KINDS and name in operands
-            if (dtype := stated_precision(given[name], operands[name])) is not None
-        ]
+        }
         return choose_precision(data, _values(operands), self.training)
 
     def _execute(self, setting: _Setting, operands: dict[str, Any]) -> tuple[Any, Array]:
         """Run the compiled call, without letting JAX narrow what it needs in float64."""
         run = self.compiled if (transforming := is_transforming()) else self._run_plainly
         if setting.precision.working == FLOAT32:
-            return run(setting, operands)
+            result, status = run(setting, operands)
+            if transforming or not faults.is_fault(status, faults.Fault.NOT_POSITIVE_DEFINITE):
+                return result, status
+            # Float32 arithmetic may fail on a matrix whose own digits do determine the answer.
+            setting = setting._replace(precision=setting.precision._replace(working=FLOAT64))
         operands = fresh(operands)
         if x64_is_on():
             return run(setting, operands)
-        # A distribution of constants is built at once, so that float32 may be found to suffice.
-        if not transforming or self._is_constant_distribution(operands):
+        # Such a result stays a constant, which keeps its digits or is found not to need them.
+        if not transforming or self._is_constant(operands):
             with jax.enable_x64(True), jax.core.eval_context():
                 result, status = self._run_plainly(setting, operands)
             if not transforming or not on_host(status).any():
@@ -203,9 +206,25 @@ class _Call:
             self.needed_rare.add(program())
         return self.compiled(setting, operands)
 
-    def _is_constant_distribution(self, operands: dict[str, Any]) -> bool:
+    def _is_constant(self, operands: dict[str, Any]) -> bool:
+        """Whether a call is on constants, and only reads a field or works on a distribution."""
+        if self.training or "key" in operands or is_traced(operands):
+            return False
         models = any(isinstance(value, Fitted | Model) for value in operands.values())
-        return not (self.training or models or "key" in operands or is_traced(operands))
+        return not (models and self.reads_data)
+
+    def _given_dtypes(self, operands: dict[str, Any]) -> dict[str, np.dtype]:
+        """Those of the data, of what each result holds, and of the arrays in a model's fields."""
+        dtypes: dict[str, np.dtype] = {}
+        for name, value in operands.items():
+            if isinstance(value, Model):
+                fields = vars(value).items()
+                dtypes |= {f"{name}.{k}": v.dtype for k, v in fields if isinstance(v, Array)}
+            elif isinstance(value, Result):
+                dtypes[name] = value._held_in
+            elif self.kinds.get(name) in DATA_KINDS:
+                dtypes[name] = value.dtype
+        return dtypes
 
     def _trace_partitioned(self, setting: _Setting, operands: dict[str, Any]) -> tuple[Any, Array]:
         rows = next((operands[n] for n in operands if self.kinds.get(n) in DATA_KINDS), None)
@@ -228,8 +247,7 @@ class _Call:
 
     def _checked(self, setting: _Setting, operands: dict[str, Any]) -> tuple[Any, Array]:
         dtype = setting.precision.working
-        given = {n: operands[n].dtype for n in operands if self.kinds.get(n) in DATA_KINDS}
-        given |= {name: v._held_in for name, v in operands.items() if is_result(v)}
+        given = self._given_dtypes(operands)
         skipping = skipping_rare_branches(setting.skips_rare)
         with faults.recording() as statuses, given_as(given), skipping as skipped:
             values = arrays.cast(_values(operands), dtype)

@@ -25,6 +25,7 @@ from gaussjax.core.linalg import (
     whiten_rows,
 )
 from gaussjax.core.roots import rank_revealing_root, triangularise
+from gaussjax.core.rounding import given_eps
 from gaussjax.core.shapes import BATCH_HINT, expect_shape
 from gaussjax.distributions import resolution
 from gaussjax.distributions.undefined import without_slope_in
@@ -53,7 +54,9 @@ def of_covariance(name: str, cov: Array, singular: bool = False) -> Array:
         factor = triangularise(root, singular=True)
     else:
         factor = cholesky(cov := symmetrised(name, cov))
-        lowered = cov - diagonal_matrix(resolution.least_share(cov) * diagonal(cov))
+        rounding = 4 * math.sqrt(len(cov)) * (given_eps(name) - math.ulp(1))  # if it was widened
+        least = max(resolution.least_share(cov), rounding)
+        lowered = cov - diagonal_matrix(least * diagonal(cov))
         require(is_definite(lowered, factor), Fault.NOT_POSITIVE_DEFINITE, name)
     return without_slope_in(factor, cov, silent_entries(cov)) if singular else factor
 
@@ -105,7 +108,8 @@ def has_full_rank(factor: Array) -> Array:
 
 def require_fine_mean(mean: Array, variances: Array) -> None:
     """Check that floats near ``mean`` are fine enough to tell a distribution's points apart."""
-    require((variances == 0) | ((10 * eps(mean) * mean) ** 2 <= variances), Fault.COARSE_MEAN)
+    spacing = max(eps(mean), *map(given_eps, ("self", "p", "q")))  # in which it was held
+    require((variances == 0) | ((10 * spacing * mean) ** 2 <= variances), Fault.COARSE_MEAN)
 
 
 def require_resolved(mean: Array, factor: Array) -> None:

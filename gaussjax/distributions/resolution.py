@@ -55,7 +55,11 @@ def rounding_shows(centre: Any, factor: Any) -> bool:
         return False
     with np.errstate(all="ignore"):
         std = np.linalg.norm(np.tril(factor), axis=1) if factor.ndim == 2 else factor
-        sizes = np.abs(on_host(centre)) + std
+        # A mean that float32 holds exactly counts for less, but points near it are still rounded.
+        centre = on_host(centre)
+        sizes = (
+            np.abs(centre) / np.where(centre == centre.astype(FLOAT32), _UNSEEN_ROUNDINGS, 1) + std
+        )
         if not ((std > 1e-15) & (sizes < 1e15)).all():  # Its squares are out of range.
             return True
         if factor.ndim == 1:

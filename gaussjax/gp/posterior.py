@@ -103,7 +103,9 @@ class Posterior(Fitted):
         data (Wilson et al., 2020). Over draws, its mean and covariance are exactly the posterior's.
         """
         first, second = jax.random.split(key)
-        path = SamplePath(self, jax.random.bits(first, (2,), "uint32"), features)
+        path = SamplePath(
+            self, jax.random.bits(first, (2,), "uint32"), features, columns=self.columns
+        )
         return path._with(_posterior=self._with(_alpha=self._drawn_alpha(second, path._prior_draw)))
 
     def _check_queries(self, x: Array) -> None:

@@ -5,17 +5,21 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
 from jax.typing import ArrayLike
 
-from gaussjax.core.precision import in_float64
+from gaussjax.core.float64 import is_float64, usable
+from gaussjax.core.settings import is_traced, x64_is_on
 
 
-@in_float64
 def soft_threshold(x: ArrayLike, threshold: ArrayLike) -> Array:
     """Move ``x`` towards 0 by ``threshold``, stopping there: the proximal map of the L1 norm."""
-    return jnp.subtract(x, jnp.clip(x, jnp.negative(threshold), threshold))
+    narrows = isinstance(x, np.ndarray) and is_float64(x) and not x64_is_on()
+    numbers: Any = np if narrows and not is_traced(threshold) else jnp
+    moved = numbers.subtract(x, numbers.clip(x, numbers.negative(threshold), threshold))
+    return usable(moved)
 
 
 class ProximalState(NamedTuple):

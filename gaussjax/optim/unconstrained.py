@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.float64 import usable
 from gaussjax.core.model import Model, parameters
-from gaussjax.core.precision import in_float64
 from gaussjax.core.pytree import Pytree, static
 
 
@@ -19,7 +19,6 @@ class Rebuild(Pytree):
     model: Model
     logged: tuple[str, ...] = static()  # the free parameters that are logarithms
 
-    @in_float64
     def __call__(self, free: Mapping[str, Any]) -> Any:
         """The model, with these values in place."""
         return self.placing(self.natural(free))
@@ -34,13 +33,11 @@ class Rebuild(Pytree):
         _refuse_unknown([path for path in values if path not in leaves], leaves)
         return jax.tree.unflatten(jax.tree.structure(self.model), (leaves | dict(values)).values())
 
-    @in_float64
     def log_jacobian(self, free: Mapping[str, Any]) -> Array:
         """What to add to a log density over the model's parameters to get one over ``free``."""
         return jnp.asarray(sum(jnp.sum(free[path]) for path in self.logged))
 
 
-@in_float64
 def unconstrain(model: Model, fixed: str | Iterable[str] = ()) -> tuple[dict[str, Array], Rebuild]:
     """Split a GP or a kernel into free parameters and a function that rebuilds it.
 
@@ -59,7 +56,7 @@ def unconstrain(model: Model, fixed: str | Iterable[str] = ()) -> tuple[dict[str
     leaves, held = _by_path(model), paths_named(model, [fixed] if isinstance(fixed, str) else fixed)
     free, logged = {}, []
     for path, (value, domain) in zip(leaves, parameters(model), strict=True):
-        value = jnp.asarray(value)
+        value = jnp.asarray(usable(value))
         if path in held or not jnp.issubdtype(value.dtype, jnp.floating):
             continue
         if domain and not isinstance(value, jax.core.Tracer) and not value.all():

@@ -1,5 +1,6 @@
 """Pandas labels that contradict positions are refused, and all others are let through."""
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +11,7 @@ import gaussjax as gj
 FRAME = pd.DataFrame(np.random.default_rng(0).normal(size=(12, 2)), columns=["age", "dose"])
 Y = FRAME.age - FRAME.dose**2
 LABELS = pd.Series(np.arange(12) > 3)
+GP = gj.GP(gj.kernels.RBF(), 0.1)
 BACK = ["dose", "age"]
 
 
@@ -30,6 +32,11 @@ BACK = ["dose", "age"]
         (lambda: gj.fit_gaussian(FRAME).log_prob(FRAME.iloc[0][BACK]), "fitted on"),
         (lambda: gj.fit_gaussian(FRAME).impute(pd.Series({"age": 1, "bmi": 2})), "fitted on"),
         (lambda: gj.fit_gaussian(FRAME).replace(mean=FRAME[BACK].mean()), "`mean` has the labels"),
+        (lambda: gj.Gaussian(FRAME.mean(), 1).log_prob(FRAME[BACK]), "fitted on"),
+        (lambda: gj.StudentT(4, 0, FRAME.cov()).log_prob(FRAME[BACK]), "fitted on"),
+        (lambda: gj.bayesian_regression(FRAME[BACK], Y, gj.Gaussian(FRAME.mean(), 1)), "fitted on"),
+        (lambda: gj.ols(FRAME[["age"]], Y).predict(FRAME.dose), "fitted on"),
+        (lambda: GP.condition(FRAME, Y).sample_path(jax.random.key(0))(FRAME[BACK]), "fitted on"),
         (lambda: gj.fit_gaussian(FRAME).affine(FRAME[BACK]), "`matrix` has the labels"),
         (lambda: gj.Gaussian([0, 0], 1).observe(Y, FRAME[::-1], 1), "`matrix` has the index"),
         (lambda: gj.ols(FRAME, Y).f_test(pd.Series(1, ["intercept", *BACK])), "`matrix` has"),

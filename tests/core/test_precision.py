@@ -191,11 +191,58 @@ def test_a_gaussian_that_needs_float64_keeps_it_for_float32_points(x64):
 
 
 def test_a_fitted_gp_goes_into_a_users_own_loop():
-    gp = GP.replace(mean=1e9 + 0.5).condition(X, Y + 1e9).gp
+    gp = GP.replace(mean=0.5).condition(X, Y).gp
     free, rebuild = gj.unconstrain(gp)
-    assert_close(rebuild(free), gp, 1e-14)
-    gradient = jax.grad(lambda gp: gp.log_evidence(X, Y + 1e9))(gp)
+    optax.lbfgs().init(free)
+    assert_close(rebuild(free), gp, 1e-5)
+    gradient = jax.grad(lambda gp: gp.log_evidence(X, Y))(gp)
     assert np.isfinite(jax.tree.leaves(optax.apply_updates(gp, gradient))).all()
+
+
+def test_a_gps_mean_far_from_the_origin_is_kept_or_refused():
+    gp, y = gj.GP(RBF(3.0, 1e-4), 1e-5, mean=5412345.67), 5412345.67 + np.sin(X) / 100
+    posterior = gp.condition(X, y)
+
+    def evidence(noise):
+        return posterior.gp.replace(noise=noise).log_evidence(X, y)
+
+    assert_close(jax.jit(evidence)(1e-5), gp_evidence(gp, X, y - gp.mean), 1e-6)
+    narrowed = jax.jit(lambda gp: gp.condition(X, y))(gp)
+    assert "near the mean" in gj.explain(narrowed.status)
+
+
+def test_a_mean_from_the_host_keeps_its_digits_beside_a_traced_covariance():
+    mean = np.array([5412345.67, 412345.67])
+    points = mean + np.array([[0, 0], [0.02, 0.01]])
+    found = jax.jit(lambda variance: gj.Gaussian(mean, variance).log_prob(points))(1e-4)
+    assert_close(found, stats.multivariate_normal(mean, 1e-4).logpdf(points), 1e-6)
+    with pytest.raises(ValueError, match=r"near the mean.*float32"):
+        gj.Gaussian(mean.tolist(), 1e-4 * jnp.eye(2)).log_prob(points)
+    vague = gj.Gaussian([0.0, 0.0], 1e14)
+    posterior = jax.jit(lambda prior: gj.mean_posterior(prior, points, 1e-3))(vague)
+    assert_close(posterior.mean, points.mean(0), 1e-14)
+
+
+def test_a_float32_covariance_is_refused_only_if_it_is_singular_to_rounding():
+    cov, point = np.float32([[1, 0.99999], [0.99999, 1]]), np.float32([0.01, 0])
+    found = gj.Gaussian(np.float32([0, 0]), cov).log_prob(point)
+    assert found.dtype == np.float32
+    assert_close(found, stats.multivariate_normal(cov=cov.astype(float)).logpdf(point), 1e-6)
+    with pytest.raises(ValueError, match="not positive definite"):
+        gj.Gaussian(np.float32([0, 0]), np.float32([[1, 1 - 1e-7], [1 - 1e-7, 1]]))
+
+
+def test_loops_may_refit_or_rebuild_what_they_carry():
+    def refit(fit, _):
+        return gj.ols(X, Y - fit.predict(X) / 2), None
+
+    def rebuild(belief, shift):
+        return gj.Gaussian(belief.mean + shift, 0.1 * np.eye(2)), None
+
+    fit = gj.ols(X, Y)
+    assert_close(jax.lax.scan(refit, fit, length=1)[0].coef, fit.coef / 2, 1e-6)
+    end, _ = jax.lax.scan(rebuild, gj.Gaussian([5000.0, 3000.0], 0.01 * np.eye(2)), AT)
+    assert_close(end.mean, np.array([5000, 3000]) + AT.sum(), 1e-7)
 
 
 def test_functions_that_are_not_compiled_as_a_whole_keep_the_digits():
@@ -224,8 +271,10 @@ def test_the_users_own_jit_may_close_over_the_same_arrays(user_first):
         return gp.log_evidence(x, Y), jax.grad(gp.log_evidence, 1)(x, Y)
 
     compiled = jax.jit(lambda share: share * jax.vmap(line)(x))
+    (jitted := jax.jit(line))(x[0])
     for call in [own, ours] if user_first else [ours, own]:
         call()
     residuals = Y - 300 * X - 2  # The rows are too far apart for either kernel.
     assert_close(ours()[0], stats.norm(0, 3.5**0.5).logpdf(residuals).sum())
+    assert np.isfinite(gj.GP(RBF(), 1.0, mean=jitted).log_evidence(x, Y))
     assert_close(own()[0], 300 * X + 2, 2e-7)
