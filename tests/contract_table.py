@@ -221,8 +221,7 @@ def lasso(unit, x, y, weights, lengthscale, noise):
     return fit.coef, fit.intercept / unit
 
 
-# Rounding these nearly dependent columns to float32 moves the exact solution by 6e-4.
-@row(rtol32=1e-3, slow=True)
+@row(slow=True)
 def wide_lasso_cv(unit, x, y, weights, noise):
     grid = unit * noise * jnp.array([30, 9], x.dtype)
     fit = gj.lasso_cv(unit * widened(x), unit * y, grid, weights=weights, standardize=True)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from contract import ROWS
-from contract_table import TABLE
+from contract_table import TABLE, widened
 from jax.flatten_util import ravel_pytree
 from oracles import assert_close
 
@@ -113,7 +113,9 @@ def test_a_fault_gives_nan_derivatives(call):
 
 
 @every_call
-def test_float32_data_give_float32_answers(call):
+def test_float32_data_give_float32_answers(call, monkeypatch):
+    # Both calls are on the same rounded numbers, the columns that a row derives included.
+    monkeypatch.setattr("contract_table.widened", lambda x: widened(np.float32(x)).astype(x.dtype))
     answer = call(rounded := jax.tree.map(np.float32, call.inputs()))
     assert {leaf.dtype.name for leaf in jax.tree.leaves(answer)} == {"float32"}
     assert_close(answer, call(jax.tree.map(np.float64, rounded)), call.rtol32)
