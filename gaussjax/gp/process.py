@@ -9,7 +9,6 @@ from jax import Array
 from gaussjax.core.arguments import Rows, Targets, Weights
 from gaussjax.core.constants import isolated
 from gaussjax.core.faults import Fault, require
-from gaussjax.core.floats import eps
 from gaussjax.core.linalg import jittered_cholesky
 from gaussjax.core.memory import refuse_oversized
 from gaussjax.core.model import Model
@@ -89,7 +88,7 @@ class Process(Model):
         self.kernel._check(x)
         defined = jnp.isfinite(self._mean_at(x) + self.kernel._diagonal(x))
         require(defined, Fault.FUNCTION_NOT_FINITE)
-        if given_eps("self.mean") > eps(x):  # A transformation has narrowed a constant mean.
+        if given_eps("self.mean") > given_eps("y"):  # A transformation has narrowed the mean alone.
             variance = self.kernel._diagonal(x) + self.noise
             require((100 * given_eps("self.mean") * self.mean) ** 2 <= variance, Fault.COARSE_MEAN)
 
