@@ -32,8 +32,8 @@ def jackknife_errors(x, y):
 
 
 def ridge(x, y, penalty, at=None):
-    centre, scale = x.mean(0), x.std(0)
-    stacked = np.vstack([standardised(x), np.diag(penalty**0.5 / scale)])
+    centre, scale = x.mean(0), np.where(x.std(0) > 0, x.std(0), 1)
+    stacked = np.vstack([(x - centre) / scale, np.diag(penalty**0.5 / scale)])
     q, r = np.linalg.qr(stacked)
     coef = linalg.solve_triangular(r, q[: len(x)].T @ (y - y.mean()))
     return y.mean() + ((x if at is None else at) - centre) / scale @ coef

@@ -32,8 +32,18 @@ def _from_host(value: Any) -> np.ndarray:
         return np.ma.filled(value.astype(float), np.nan)
     array = np.asarray(value)
     if array.dtype == object:  # mixed or nullable columns, which pandas converts best itself
-        return np.asarray((value if hasattr(value, "astype") else array).astype(float))
+        array = np.asarray((value if hasattr(value, "astype") else array).astype(float))
+    if array.dtype == float and "float32" in _column_types(value):
+        # Whole-number columns widen a frame, which would hide how its others were rounded.
+        with np.errstate(over="ignore"):
+            if np.array_equal(single := array.astype(np.float32), array, equal_nan=True):
+                return single
     return array
+
+
+def _column_types(value: Any) -> set[str]:
+    dtypes = getattr(value, "dtypes", ()) if hasattr(value, "columns") else ()
+    return {str(dtype).lower() for dtype in dtypes}
 
 
 def cast(tree: Any, dtype: Any) -> Any:

@@ -42,7 +42,9 @@ class Spectrum(NamedTuple):
         values, vectors, rounding = directions(
             root.upper / scale, len(design.x), system.offsets / scale
         )
-        rounding *= ARITHMETIC_MARGIN
+        rank = rarely(~root.clear, lambda: _rank(system, root.upper), jnp.int32(len(values)))
+        null = jnp.arange(len(values)) >= rank
+        rounding = jnp.maximum(ARITHMETIC_MARGIN * rounding, null * values)
         real = values > rounding + rounding_along(vectors, system.blur(root, spacing) / scale)[0]
         vectors /= scale[:, None]
         whitened = vectors * jnp.where(values > rounding, 1 / values, 0)
@@ -72,6 +74,13 @@ class Spectrum(NamedTuple):
 
         hat = Hat(system.design, root, root @ self.effects, jnp.zeros_like(values))
         return _mean(hat, squares, max(gains.shape))
+
+
+def _rank(system: Tall, upper: Array) -> Array:
+    """That of the standardised columns. In raw units, an SVD's own error can pass for a value."""
+    unit = 1 / nonzero(jnp.linalg.norm(upper, axis=0))
+    values, _, rounding = directions(upper * unit, len(system.design.x), system.offsets * unit)
+    return (values > ARITHMETIC_MARGIN * rounding).sum(dtype=jnp.int32)
 
 
 def differentiable(errors: Array, system: Tall | Wide, penalties: Array) -> Array:

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+import pandas as pd
 import pytest
 from oracles import assert_close, gp_evidence, gp_posterior
 from scipy import stats
@@ -278,3 +279,10 @@ def test_the_users_own_jit_may_close_over_the_same_arrays(user_first):
     assert_close(ours()[0], stats.norm(0, 3.5**0.5).logpdf(residuals).sum())
     assert np.isfinite(gj.GP(RBF(), 1.0, mean=jitted).log_evidence(x, Y))
     assert_close(own()[0], 300 * X + 2, 2e-7)
+
+
+def test_whole_number_columns_do_not_hide_the_rounding_in_a_float32_frame(rng):
+    frame = pd.DataFrame(rng.lognormal([8, 3], 0.5, (20, 2)).astype("float32"), columns=["a", "b"])
+    frame = frame.assign(total=frame.a + frame.b, big=X > 9, year=1990 + np.arange(20) ** 2)
+    assert gj.ols(frame, Y).undetermined.tolist() == [False, True, True, True, False, False]
+    assert gj.ols(frame[["a"]].assign(time=TIMES.astype(int)), Y).rank == 3

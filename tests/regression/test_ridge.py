@@ -2,6 +2,7 @@ import jax
 import mpmath
 import numpy as np
 import pytest
+import textbook
 from oracles import assert_close, peak_bytes
 from sklearn.linear_model import Ridge
 
@@ -140,3 +141,13 @@ def test_a_column_that_varies_only_by_rounding_is_not_standardised_into_data(rng
     x[:, 4] = np.where(y > np.median(y), 0.3, 0.1 + 0.2)
     expected = Ridge(1.0).fit(x[:, :4] / x[:, :4].std(0), y).predict(x[:, :4] / x[:, :4].std(0))
     assert_close(gj.ridge(x, y, 1.0, standardize=True).predict(x), expected)
+
+
+def test_leave_one_out_with_every_dummy_lone_categories_and_raw_units(rng):
+    groups = np.eye(45)[np.append(np.arange(45), rng.integers(4, 45, 375))]
+    x = np.column_stack([rng.lognormal([8, 5, 2, 8.5], 1, (420, 4)), groups])
+    y = x[:, 2] / 9 + groups @ rng.normal(size=45) + rng.normal(size=420)
+    expected = textbook.ridge_loo_error(x, y, 1.5)
+    for _ in range(200):  # The order decides the rounding in the direction that has no length.
+        order = rng.permutation(420)
+        assert_close(gj.ridge_cv(x[order], y[order], [1.5]).errors[0], expected)
