@@ -48,7 +48,7 @@ def test_float32_refuses_what_it_would_get_wrong(d):
 
     zeros, far = np.zeros(d, "float32"), np.float32(1e4 * np.eye(d)[0])
     for call in (
-        lambda: gj.Gaussian(zeros, with_pair(3e-3) @ with_pair(3e-3).T),
+        lambda: jax.jit(gj.Gaussian)(zeros, with_pair(3e-3) @ with_pair(3e-3).T).entropy(),
         lambda: gj.Gaussian.from_cholesky(zeros, with_pair(3e-6)).log_prob(zeros),
         lambda: gj.Gaussian.from_cholesky(far, with_pair(1e-3)).log_prob(far),
     ):

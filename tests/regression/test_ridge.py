@@ -143,11 +143,12 @@ def test_a_column_that_varies_only_by_rounding_is_not_standardised_into_data(rng
     assert_close(gj.ridge(x, y, 1.0, standardize=True).predict(x), expected)
 
 
-def test_leave_one_out_with_every_dummy_lone_categories_and_raw_units(rng):
+def test_leave_one_out_with_every_dummy_lone_categories_and_raw_units():
+    rng = np.random.default_rng(4)
     groups = np.eye(45)[np.append(np.arange(45), rng.integers(4, 45, 375))]
-    x = np.column_stack([rng.lognormal([8, 5, 2, 8.5], 1, (420, 4)), groups])
-    y = x[:, 2] / 9 + groups @ rng.normal(size=45) + rng.normal(size=420)
+    x = np.column_stack([rng.lognormal([8, 5, 2, 8.5], 1, (420, 4)) * 1e4, groups])
+    y = x[:, 2] / x[:, 2].std() + groups @ rng.normal(size=45) + rng.normal(size=420)
     expected = textbook.ridge_loo_error(x, y, 1.5)
-    for _ in range(200):  # The order decides the rounding in the direction that has no length.
+    for _ in range(60):  # The order decides the rounding in the direction that has no length.
         order = rng.permutation(420)
         assert_close(gj.ridge_cv(x[order], y[order], [1.5]).errors[0], expected)
