@@ -86,7 +86,11 @@ def fused(r, _):
 
 def upper_bound(r, x_new):
     fit = gj.ols(r.x, r.y, weights=r.weights, robust="HC3")
-    return fit.predictive(x_new).latent_interval()[1]
+    bound = fit.predictive(x_new).latent_interval()[1]
+    if np.isnan(bound).any():  # That is right only if it rests on a row of leverage 1.
+        assert fit.leverage(r.x, weights=r.weights).max() > 1 - 1e-6
+        raise ValueError("HC3 is undefined on these rows.")
+    return bound
 
 
 def on_basis(kind, size):
