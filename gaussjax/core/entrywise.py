@@ -10,7 +10,7 @@ An operation without a rule in ``gaussjax.core.entrywise_rules`` runs on whole a
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
 import jax
@@ -29,14 +29,17 @@ MAX_SIDE = 8
 _MAX_ENTRIES = 3 * MAX_SIDE**2  # of an intermediate array
 _MAX_OPERATIONS = 3000  # beyond this, compiling takes too long
 _ONE_LOOP = 550  # operations that XLA fuses without repeating much of the work
-_STAGE = 100  # operations between the points at which a longer program stores its values
+_STAGE = 100  # the fewest operations between the points at which a longer program stores its values
 
 
-def entrywise(function: Callable[..., T], *, staged: bool = True) -> Callable[..., T]:
+def entrywise(
+    function: Callable[..., T], *, staged: bool = True, plain: list[int] | None = None
+) -> Callable[..., T]:
     """The same function of pytrees of arrays, written out in scalars if those are all tiny.
 
     It must not close over tracers. Without ``staged`` it stores nothing, and is left to fuse into
-    whatever uses its results.
+    whatever uses its results. ``plain`` has the positions of the leaves that a batch or a loop is
+    likely to share: by default, the arrays that are not fields of an object.
     """
 
     def wrapper(*args: Any) -> T:
@@ -44,31 +47,34 @@ def entrywise(function: Callable[..., T], *, staged: bool = True) -> Callable[..
         if any(max(np.shape(leaf), default=0) > MAX_SIDE for leaf in leaves):
             return function(*args)
         closed, shapes = jax.make_jaxpr(function, return_shape=True)(*args)
-        on_arrays = jaxpr_as_fun(closed)
+        on_arrays, shared = jaxpr_as_fun(closed), _plain_leaves(args) if plain is None else plain
 
         @jax.custom_jvp
         def written_out(*leaves: Any) -> list[Any]:
             tape = Tape()
-            values = _record(tape, closed, [tape.whole(leaf) for leaf in leaves])
-            outputs = [_whole(tape, value) for value in values]
-            nodes = tape.needed_for(outputs)
-            return (
-                _run(nodes, outputs, staged)
-                if len(nodes) <= _MAX_OPERATIONS
-                else on_arrays(*leaves)
-            )
+            inputs = [tape.whole(leaf) for leaf in leaves]
+            outputs = [_whole(tape, value) for value in _record(tape, closed, inputs)]
+            if len(nodes := tape.needed_for(outputs)) > _MAX_OPERATIONS:
+                return on_arrays(*leaves)
+            return _run(nodes, outputs, staged, _on_one_of({inputs[k] for k in shared}, nodes))
 
         # The values must not come from the arrays: vmap assumes that both lay out a batch alike.
         @functools.partial(written_out.defjvp, symbolic_zeros=True)
         def _(primals: Any, tangents: Any) -> Any:
-            return written_out(*primals), _changes(closed, primals, tangents, staged)
+            return written_out(*primals), _changes(closed, primals, tangents, staged, shared)
 
         return jax.tree.unflatten(jax.tree.structure(shapes), written_out(*leaves))
 
     return wrapper
 
 
-def _changes(closed: Any, primals: Any, tangents: Any, staged: bool) -> list[Any]:
+def _plain_leaves(args: Any) -> list[int]:
+    paths = [path for path, _ in jax.tree.leaves_with_path(args)]
+    keys = jax.tree_util.DictKey, jax.tree_util.SequenceKey
+    return [k for k, path in enumerate(paths) if all(isinstance(key, keys) for key in path)]
+
+
+def _changes(closed: Any, primals: Any, tangents: Any, staged: bool, plain: list[int]) -> list[Any]:
     """The forward derivative, on arrays, with a backward pass that is written out."""
     moving = [k for k, tangent in enumerate(tangents) if not isinstance(tangent, SymbolicZero)]
 
@@ -88,7 +94,8 @@ def _changes(closed: Any, primals: Any, tangents: Any, staged: bool) -> list[Any
     results = jax.jvp(*formula(inputs, range(len(closed.out_avals))), changes)[1]
     if _has_scan(closed.jaxpr):  # JAX 0.10 fails on a scan that a backward pass goes around.
         return list(results.values())
-    return pulled_back_by(entrywise(pull, staged=staged), list(results.values()), inputs, changes)
+    written_out = entrywise(pull, staged=staged, plain=plain)
+    return pulled_back_by(written_out, list(results.values()), inputs, changes)
 
 
 def _has_scan(jaxpr: Any) -> bool:
@@ -96,24 +103,68 @@ def _has_scan(jaxpr: Any) -> bool:
     return here or any(map(_has_scan, subjaxprs(jaxpr)))
 
 
-def _run(nodes: list[Node], outputs: list[Node], staged: bool) -> list[Any]:
-    """Carry out a tape. Each stage ends by storing all the values that later ones need."""
-    last_use = {operand: k for k, node in enumerate(nodes) for operand in node.inputs}
+def _run(nodes: list[Node], outputs: list[Node], staged: bool, early: set[Node]) -> list[Any]:
+    """Carry out a tape: what is ``early``, then stages that store what later ones need."""
+    computed = _computed(nodes, outputs)
     staged, long = staged and jax.default_backend() == "cpu", len(nodes) > _ONE_LOOP
+    work = [node for node in nodes if node in computed and node not in early]
+    last_use = {operand: k for k, node in enumerate(work) for operand in computed[node]}
+    marked = {value for node in work if _values_marked(node) for value in computed[node]}
+    stacks = {node for node in work if node.function is _stack and len(node.inputs) > 1}
+    ends = (stacks - marked).union(_narrowest(work, last_use) if long else ()) if staged else ()
+    place = {node: k for k, node in enumerate(work)}
     values: dict[Node, Any] = {}
     fresh: list[Node] = []
-    for k, node in enumerate(nodes):
-        ends_stage = node.function is _stack and len(node.inputs) > 1
-        if staged and (ends_stage or (long and len(fresh) >= _STAGE)):
-            if len(live := [done for done in fresh if last_use.get(done, 0) >= k]) > 2:
+    for node in sorted(nodes, key=lambda node: node not in early):
+        if node in ends:
+            if len(live := [done for done in fresh if last_use.get(done, 0) >= place[node]]) > 2:
                 values.update(zip(live, _in_one_loop(*map(values.get, live)), strict=True))
             fresh = []
         value = node.function(*(values[a] if isinstance(a, Node) else a for a in node.operands))
         is_scalar = isinstance(value, jax.Array) and not value.shape and _is_tiny(value)
-        if is_scalar and (long or node.function is not _entry):
+        if is_scalar and node in place and (long or node.function is not _entry):
             fresh.append(node)
         values[node] = value
     return [values[node] for node in outputs]
+
+
+def _narrowest(work: list[Node], last_use: dict[Node, int]) -> Iterator[Node]:
+    """Nodes that are one to two ``_STAGE`` apart, before which the fewest values are in use."""
+    in_use = np.zeros(len(work), int)
+    for k, node in enumerate(work):
+        in_use[k + 1 : last_use.get(node, 0) + 1] += 1
+    start = 0
+    while len(window := in_use[start + _STAGE : start + 2 * _STAGE]):
+        start += _STAGE + int(window.argmin())
+        yield work[start]
+
+
+def _on_one_of(arguments: set[Node], nodes: list[Node]) -> set[Node]:
+    """The work that prepares one argument to meet the others, such as factoring a noise matrix.
+
+    A batch or a loop often shares that argument. Stored with other values, it would be repeated.
+    """
+    sources: dict[Node, set[Node]] = {}
+    for node in nodes:
+        inherited = (sources[operand] for operand in node.inputs)
+        sources[node] = set().union(*inherited) if node.operands else {node}
+    return {node for node in nodes if len(sources[node]) <= 1 and sources[node] <= arguments}
+
+
+def _computed(nodes: list[Node], outputs: list[Node]) -> dict[Node, list[Node]]:
+    """The nodes that XLA will run, with their inputs. The rest only feed derivative rules."""
+    wanted, inputs = set(outputs), {}
+    for node in reversed(nodes):
+        if node in wanted:
+            inputs[node] = node.inputs[: _values_marked(node) or None]
+            wanted.update(inputs[node])
+    return inputs
+
+
+def _values_marked(node: Node) -> int:
+    """How many of its inputs a ``with_rule`` hands on, or 0 for any other operation."""
+    eqn = node.function.args[1] if isinstance(node.function, functools.partial) else None
+    return eqn.params["count"] if eqn and eqn.primitive.name == "with_rule" else 0
 
 
 def _in_one_loop(*entries: Any) -> Any:

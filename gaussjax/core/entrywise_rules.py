@@ -40,8 +40,10 @@ class Tape:
             return _FOLDS[function](*operands)
         if function is lax.select_n and known[0]:
             return operands[1 + int(operands[0])]
+        if function is lax.select_n and len({(type(case), case) for case in operands[1:]}) == 1:
+            return operands[1]
         for k in np.flatnonzero(known):
-            if function is lax.mul and operands[k] == 0:
+            if (function is lax.mul and operands[k] == 0) or operands[k] is _DECIDING.get(function):
                 return operands[k]
             if operands[k] == _NEUTRAL.get((function, k), np.nan):
                 return operands[1 - k]
@@ -77,6 +79,9 @@ _FOLDS: dict[Any, Callable[..., Any]] = {
     getattr(lax, name): getattr(operator, name)
     for name in ("add", "sub", "mul", "neg", "abs", "eq", "ne", "lt", "le", "gt", "ge")
 } | {lax.bitwise_and: operator.and_, lax.bitwise_or: operator.or_, lax.bitwise_not: operator.inv}
+_FOLDS |= {lax.max: np.maximum, lax.is_finite: np.isfinite, lax.stop_gradient: lambda known: known}
+# The truth values that are the result, whatever the other operand is.
+_DECIDING: dict[Any, np.bool_] = {lax.bitwise_and: np.False_, lax.bitwise_or: np.True_}
 # The constants that leave the other operand as it is, by operation and position.
 _NEUTRAL: dict[Any, int] = {(lax.sub, 1): 0, (lax.div, 1): 1} | {
     (function, k): value

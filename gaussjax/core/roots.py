@@ -179,7 +179,7 @@ def decorrelate(matrix: Array, units: Array | None = None) -> Decorrelation:
         return (
             rest - jnp.outer(slopes, row),
             jnp.where(waiting[:, None] & pivot, slopes[:, None], mixing),
-            flushed(unmixed, tolerance * jnp.abs(unmixing)),
+            flushed(unmixed, tolerance * jnp.abs(unmixing)) if d > 2 else unmixed,
             rounding + slopes * (slopes * picked(rounding)),
             waiting,
             later | (waiting[:, None] & pivot),

@@ -168,10 +168,10 @@ def _read(thorough: bool, belief: _Belief, reading: _Reading) -> tuple[_Belief, 
     f = flushed(h @ factor, f_rounding)
     variances, covariances = _tails(jnp.add, f**2, noise), _tails(jnp.add, factor * f)
     # Where a variance is 0, so is all that its inverse multiplies.
-    inverses = 1 / jnp.sqrt(jnp.where(certain := variances == 0, 1, variances))
+    inverses = jax.lax.rsqrt(jnp.where(certain := variances == 0, 1, variances))
     cos = jnp.where(certain[:-1], 1, (variances * inverses)[1:] * inverses[:-1])
     sin = f * inverses[:-1]
-    after = jnp.tril(cos * factor - sin * (covariances * inverses)[:, 1:])
+    after = jnp.tril(cos * factor - sin * inverses[1:] * covariances[:, 1:])
     inherited = cos * terms
     if thorough:  # Over many readings, rounding also passes from one column to another.
         mixed = _tails(jnp.maximum, terms * jnp.abs(f)) * inverses

@@ -162,3 +162,16 @@ def test_a_batch_of_tiny_gaussians_makes_no_library_call(d, rng):
     lowered = jax.jit(jax.vmap(chain)).lower(mean[None], cov[None])
     assert "lapack" not in lowered.as_text()
     assert_close(lowered.compile()(mean[None], cov[None])[0], chain(mean, cov))
+
+
+def test_a_batch_factors_the_noise_that_it_shares_once():
+    def ahead(cov, noise):
+        return gj.Gaussian(jnp.zeros(4), cov).affine(np.tri(4), noise).cholesky
+
+    def batched_roots(noise_axis, noise):
+        mapped = jax.jit(jax.vmap(ahead, (0, noise_axis)))
+        text = mapped.lower(covs, noise).as_text()
+        return sum("rsqrt" in line and "<7x" in line for line in text.splitlines())
+
+    covs = jnp.tile(jnp.eye(4), (7, 1, 1))
+    assert batched_roots(None, covs[0]) <= batched_roots(0, covs) - 8  # two factors of four pivots
