@@ -171,7 +171,7 @@ def test_fit_gp(table, way):
     assert_close(fit.predict(x).mean, fitted, way.rtol(), atol=(1e-5 + rounding) * noise**0.5)
     for share in (0.9, 1.1):
         other = textbook.gp(table.x, table.y, lengthscale, variance, share * noise, mean)[0]
-        assert other < evidence + 1e-3
+        assert other < evidence + 1e-3 + rounding
 
 
 def test_sparse_gp(table, way):

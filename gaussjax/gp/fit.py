@@ -131,7 +131,7 @@ def fit_gp(
         goal = goal.with_inducing(choose_inducing(kernel, x, weights, min(num_inducing, len(x))))
 
     best = search.run(detached(goal.loss, origins[0]), surveyed)
-    fitted = goal.decode(at_minimum(goal.loss, best.params))
+    fitted = goal.off_floor(goal.decode(at_minimum(goal.loss, best.params)))
     fitted._check(x)
     require(jnp.isfinite(best.value), Fault.NO_START)
     posterior = fitted._condition(x, y, weights, tiled=False)

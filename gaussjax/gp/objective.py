@@ -10,6 +10,7 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from gaussjax.core.constants import isolated
+from gaussjax.core.control import when
 from gaussjax.core.derivatives import moving_as
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import eps, nonzero
@@ -24,6 +25,8 @@ from gaussjax.optim.bounds import Box
 from gaussjax.optim.unconstrained import paths_named, unconstrain
 
 OBJECTIVES = ("evidence", "loo")
+_LEAST_SHARE = 0.65  # of the floor, which is twice the level at which a factorisation is refused
+_NOTICED_NATS = 0.01
 
 
 def target_scale(y: Array, weights: Array) -> Array:
@@ -96,6 +99,29 @@ class Objective:
         return self._loss(
             gp, tuple(array[subset] for array in self.rows), tiled=False, scored=exact
         )
+
+    def off_floor(self, gp: Process) -> Process:
+        """With the noise that the residuals show, if the search ended on its floor.
+
+        On a nearly straight trend the evidence rises with the prior variance, so the search pays
+        for more of it with too high a noise. One step of MacKay's rule, at that kernel, undoes it.
+        """
+        plain = self.kind == "evidence" and self.log_prior is None and "noise" not in self.limits
+        if not (plain and isinstance(gp, GP) and "noise" in self.rebuild.logged):
+            return gp
+        _, y, weights = self.rows
+
+        def lowered() -> Array:
+            mean, var = gp._condition(*self.rows, tiled=False)._loo()
+            noises = gp.noise / nonzero(weights)
+            precisions = jnp.where(weights > 0, 1 / nonzero(var + noises), 0)
+            df = noises @ precisions
+            share = noises @ (precisions * (y - mean)) ** 2 / df
+            # Data without noise stay on the floor, whose margin lets more rows be added later.
+            shown = (share > _LEAST_SHARE / 2) & (df * (1 - share) ** 2 / 4 > _NOTICED_NATS)
+            return gp.noise * jnp.where(shown, jnp.clip(share, _LEAST_SHARE, 1), 1)
+
+        return gp._with(noise=when(gp.noise < 1.1 * self._floor(gp), lowered, gp.noise))
 
     def _loss(self, gp: Process, rows: Any, tiled: bool, scored: Process | None = None) -> Array:
         (x, y, weights), scored = rows, scored or gp

@@ -208,3 +208,8 @@ def test_small_noise_on_a_steep_trend(slope, std, num_inducing, way, rng):
     assert_close(fit.gp.noise, errors.var(), 0.1)
     exact = gp_evidence(jax.tree.map(np.float64, fit.gp), x, y - float(fit.gp.mean))
     assert exact - 1 < fit.log_evidence < exact + 0.01
+
+
+def test_a_straight_trend_does_not_inflate_the_noise(x64_off, rng):
+    x, errors = np.sort(rng.uniform(0, 30, 100)), 0.01 * rng.normal(size=100)
+    assert_close(gj.fit_gp(x, 300 * x + errors).gp.noise, errors.var(), 0.1)
