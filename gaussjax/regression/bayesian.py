@@ -17,7 +17,7 @@ from gaussjax.distributions import factors
 from gaussjax.distributions.gaussian import Gaussian
 from gaussjax.distributions.prediction import Prediction
 from gaussjax.regression.design import LinearFit, column_scale
-from gaussjax.regression.digest import Digest
+from gaussjax.regression.digest import Digest, count_copies
 from gaussjax.regression.empirical import maximise_evidence
 from gaussjax.regression.evidence import Belief, infer, standardised
 
@@ -113,6 +113,9 @@ def bayesian_regression(
 ) -> BayesianFit:
     """The posterior of a linear model. What is ``None`` is chosen to maximise the evidence.
 
+    Where there are too few distinct rows to leave a residual, exact copies of a row count in that
+    choice as more weight on it, and not as a sign that there is no noise.
+
     Args:
         x: The rows, ``(n, d)`` or ``(n,)``.
         y: The targets, ``(n,)``.
@@ -152,8 +155,9 @@ def bayesian_regression(
 
     require(noise is not None or digest.count > intercept, Fault.NO_RESIDUAL_DF)
     budget = _MAX_STEPS if max_steps is None else max_steps
+    copies = count_copies(x, y, weights, intercept) if noise is None else 0
     found = maximise_evidence(
-        digest, *_parts(prior), noise, free_scale=free, ard=ard, max_steps=budget
+        digest, *_parts(prior), noise, copies=copies, free_scale=free, ard=ard, max_steps=budget
     )
     return _fit(
         digest, prior._with(_factor=found.factor), found.noise, found.converged, found.steps

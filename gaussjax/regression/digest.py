@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from gaussjax.core import moments
-from gaussjax.core.control import when
+from gaussjax.core.control import rarely, when
 from gaussjax.core.derivatives import derived_as, motion, moving_as
 from gaussjax.core.floats import nonzero, safe_sqrt
 from gaussjax.core.gram import damped_factor, gram_root, reflected
@@ -17,6 +17,7 @@ from gaussjax.regression.design import Design
 _ALWAYS_SQUARE = 256
 # While the residuals are this share of the scatter of y, that scatter holds ten digits of them.
 _PRECISE = 1e-6
+_GOLDEN = 0x9E3779B97F4A7C15  # 2⁶⁴ over the golden ratio, the multiplier of Fibonacci hashing
 
 
 class Digest(Pytree):
@@ -78,6 +79,49 @@ class Digest(Pytree):
         """The coefficients whose residuals ``gram`` holds."""
         fixed = jnp.zeros_like(self.centre[:-1]) if self.anchor is None else self.anchor
         return jax.lax.stop_gradient(fixed)
+
+
+def count_copies(x: Array, y: Array, weights: Array, intercept: bool) -> Array:
+    """How many rows are copies of another, and so say nothing of the noise.
+
+    Where the columns could fit any targets at the distinct rows, exact repeats are the only
+    residual degrees of freedom, and the evidence grows without bound as the noise goes to 0.
+    Repeats are measurements, and not copies, if there are as many of them as columns, as in a
+    replicated experiment, or if some row of ``x`` comes back with another target.
+    """
+    x, y = jax.lax.stop_gradient((x, y))
+    d, count = x.shape[1], (weights > 0).sum()
+    few = count - intercept < 2 * d
+
+    def counted() -> Array:
+        keys, live = _hash_rows(x), few & (weights > 0)
+        distinct = _count_distinct(keys, live)
+        agree = distinct == _count_distinct(keys + _hash_rows(y[:, None]), live)
+        repeats, df = count - distinct, distinct - intercept
+        return jnp.where(agree & (repeats < d) & (df > 0) & (df <= d), repeats, 0).astype(x.dtype)
+
+    return counted() if len(x) <= 2 * d else rarely(few, counted, jnp.zeros((), x.dtype))
+
+
+def _count_distinct(keys: Array, live: Array) -> Array:
+    """One pass for each distinct key, as a sort would gather sharded rows onto one device."""
+
+    def strike(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        left, count = state
+        return left & (keys != jnp.where(left, keys, 0).max()), count + 1
+
+    return jax.lax.while_loop(lambda state: state[0].any(), strike, (live, jnp.int32(0)))[1]
+
+
+def _hash_rows(x: Array) -> Array:
+    """An integer for each row, which is the same for equal rows and almost never for others."""
+    half, unsigned = 4 * x.dtype.itemsize, jnp.dtype(f"uint{8 * x.dtype.itemsize}")
+    bits = jnp.where(x == 0, 0, jax.lax.bitcast_convert_type(x, unsigned))  # -0 is 0
+    odd = unsigned.type(_GOLDEN >> (64 - 2 * half) | 1)
+    bits += odd * jnp.arange(x.shape[1], dtype=unsigned)
+    for _ in range(3):
+        bits = odd * (bits ^ (bits >> half))
+    return bits.sum(1, dtype=unsigned)
 
 
 def _stays_wide(rows: int, columns: int) -> bool:

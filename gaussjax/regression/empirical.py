@@ -1,5 +1,6 @@
 """Choosing a linear model's prior and noise by their evidence."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
@@ -8,17 +9,20 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.control import choose
 from gaussjax.core.floats import eps, nonzero
 from gaussjax.core.gram import gram_root, reflected_columns
 from gaussjax.core.lapack import decompose
+from gaussjax.core.linalg import times
 from gaussjax.optim.implicit import at_minimum
 from gaussjax.optim.minimise import Minimum, minimise
 from gaussjax.regression.digest import Digest
-from gaussjax.regression.evidence import infer, standardised
+from gaussjax.regression.evidence import infer, sparsity_and_quality, standardised
 
 _SURVEY_SIZE = 384
 _TOLERANCE = 1e-13  # in nats for each row
 _LEG = 200  # the most steps before a search with many variances takes new units
+_WORTH_A_JUMP = 1e-4  # in nats
 
 
 class Choice(NamedTuple):
@@ -87,49 +91,70 @@ class _Spectrum(NamedTuple):
         ) / 2
 
 
+class _Problem(NamedTuple):
+    """The data, the prior whose multiples are sought, and the noise if it is given."""
+
+    digest: Digest
+    mean: Array
+    factor: Array
+    noise: Array | None
+    copies: Array | int
+
+    @property
+    def df(self) -> Array:
+        return jnp.maximum(self.digest.count - self.copies - self.digest.intercept, 1)
+
+    def standardised(self) -> tuple[Array, Array]:
+        return standardised(self.digest.rows, self.mean, self.factor)
+
+    def loss(self, coding: _Coding, params: Array) -> Array:
+        """Minus the log evidence for each row, with the copies of a row merged into its weight."""
+        prior, noise = (
+            self.factor * jnp.sqrt(coding.gains(params)),
+            coding.noise(params, self.noise),
+        )
+        evidence = infer(self.digest, self.mean, prior, noise).log_evidence
+        return -(evidence + self.copies * jnp.log(noise / coding.spread) / 2) / self.df
+
+
 def maximise_evidence(
     digest: Digest,
     mean: Array,
     factor: Array,
     noise: Array | None,
     *,
+    copies: Array | int,
     free_scale: bool,
     ard: bool,
     max_steps: Any,
 ) -> Choice:
     """Fit the noise if it is ``None``, and a multiple of ``factor``, with ``ard`` one a column."""
-    model = digest, mean, factor, noise
-    fixed = jax.lax.stop_gradient(model)
-    (a, b), given = standardised(fixed[0].rows, *fixed[1:3]), fixed[3]
-    df, energy = jnp.maximum(fixed[0].count - digest.intercept, 1), b @ b
-    spread = jnp.where(energy > 0, energy / df, nonzero(fixed[0].centre[-1] ** 2))
-    spectrum, squares = _Spectrum.of(a, b, df), (a**2).sum(0)
-    coding = _Coding(spread, squares.sum() / df, None)
-    first_noise, gain = _survey(spectrum, coding, given, free_scale)
-    log_noise = jnp.log(first_noise / spread)
-
-    def loss(model: Any, coding: _Coding, params: Array) -> Array:
-        digest, mean, factor, noise = model
-        prior = factor * jnp.sqrt(coding.gains(params))
-        return -infer(digest, mean, prior, coding.noise(params, noise)).log_evidence / df
-
+    problem = _Problem(digest, mean, factor, noise, copies)
+    fixed = jax.lax.stop_gradient(problem)
+    _, b = fixed.standardised()
+    spread = jnp.where(b @ b > 0, b @ b / fixed.df, nonzero(fixed.digest.centre[-1] ** 2))
     if ard:
-        start = _Coding(spread, squares / df, first_noise / nonzero(squares))
-        # Each column starts well clear of 0, where its slope would vanish.
-        params = start.encode(log_noise, gain, least=1.0)
-        coding, best = _in_legs(lambda *at: loss(fixed, *at), start, params, given, df, max_steps)
+        coding, best = _fit_each_variance(fixed, spread, max_steps)
     else:
-        if free_scale:
-            coding = coding._replace(units=first_noise / nonzero(spectrum.power.max()))
-        best = _minimise(
-            lambda at: spectrum.loss(coding.noise(at, given), coding.gains(at)[0], spread),
-            coding.encode(log_noise, gain),
-            df,
-            max_steps,
-        )
-    params = at_minimum(lambda params: loss(model, coding, params), best.params)
+        coding, best = _fit_one_variance(fixed, spread, free_scale, max_steps)
+    params = at_minimum(lambda params: problem.loss(coding, params), best.params)
     chosen = factor * jnp.sqrt(coding.gains(params))
     return Choice(chosen, coding.noise(params, noise), best.converged, best.steps)
+
+
+def _fit_one_variance(
+    problem: _Problem, spread: Array, free_scale: bool, max_steps: Any
+) -> tuple[_Coding, Minimum]:
+    (a, b), given, df = problem.standardised(), problem.noise, problem.df
+    spectrum, coding = _Spectrum.of(a, b, df), _Coding(spread, (a**2).sum() / df, None)
+    noise, gain = _survey(spectrum, coding, given, free_scale)
+    if free_scale:
+        coding = coding._replace(units=noise / nonzero(spectrum.power.max()))
+
+    def loss(params: Array) -> Array:
+        return spectrum.loss(coding.noise(params, given), coding.gains(params)[0], spread)
+
+    return coding, _minimise(loss, coding.encode(jnp.log(noise / spread), gain), df, max_steps)
 
 
 def _survey(
@@ -168,28 +193,41 @@ def _minimise(loss: Callable[[Array], Array], start: Array, df: Array, max_steps
     return found._replace(params=stretch * found.params)
 
 
-def _in_legs(
-    loss: Callable[[_Coding, Array], Array],
-    coding: _Coding,
-    start: Array,
-    given: Array | None,
-    df: Array,
-    max_steps: Any,
-) -> tuple[_Coding, Minimum]:
-    """Minimise, in units that follow the noise. In those of a far greater one, 0 is a cusp."""
-    assert coding.units is not None
-    per_noise = coding.units / coding.noise(start, given)
+def _fit_each_variance(problem: _Problem, spread: Array, max_steps: Any) -> tuple[_Coding, Minimum]:
+    """Automatic relevance determination, whose evidence has many peaks.
+
+    The search goes in legs. After each it takes new units, since in those of a far greater noise
+    0 is a cusp, and in those of a far smaller one a plateau. A column's noise includes what the
+    other columns could explain. It then jumps to the best of a few rival points, if that is higher.
+    """
+    given, df, (a, b) = problem.noise, problem.df, problem.standardised()
+    squares = (a**2).sum(0)
+    log_noises, landmarks = _landmarks(problem, spread, squares, max_steps)
 
     def leg(state: tuple[_Coding, Minimum]) -> tuple[_Coding, Minimum]:
         before, so_far = state
-        noise = before.noise(so_far.params, given)
-        after = before._replace(units=per_noise * noise)
-        params = after.encode(so_far.params[0], before.gains(so_far.params))
-        budget = jnp.minimum(max_steps - jnp.maximum(so_far.steps, 0), _LEG)
-        found = _minimise(lambda params: loss(after, params), params, df, budget)
-        settled = found.converged & (after.noise(found.params, given) > noise / 100)
-        steps = found.steps + jnp.maximum(so_far.steps, 0)
-        return after, found._replace(steps=steps, converged=settled)
+        spent = jnp.maximum(so_far.steps, 0)
+        budget = jnp.minimum(max_steps - spent, _LEG)
+        found = _minimise(functools.partial(problem.loss, before), so_far.params, df, budget)
+        noise, gains = before.noise(found.params, given), before.gains(found.params)
+        settled = found.converged & (noise > before.noise(so_far.params, given) / 100)
+        unit = jax.lax.rsqrt(noise)
+        sparsity, quality = sparsity_and_quality(unit * a, unit * b, gains)
+        uncertainty = jnp.where(sparsity > 0, 1 / sparsity - gains, 0)  # under a flat prior
+        after = before._replace(units=jnp.maximum(uncertainty, noise / nonzero(squares)))
+        stay = Minimum(
+            after.encode(found.params[0], gains), found.value, found.steps + spent, settled
+        )
+
+        revived = jax.vmap(after.encode, (None, 0))(
+            found.params[0], _revivals(gains, sparsity, quality)
+        )
+        rivals = jnp.vstack([jax.vmap(after.encode)(log_noises, landmarks), revived])
+        values = jax.lax.map(functools.partial(problem.loss, after), rivals)
+        best, steps = jnp.nanargmin(values), stay.steps + (stay.steps < max_steps)
+        jump = Minimum(rivals[best], values[best], steps, jnp.array(False))
+        margin = _WORTH_A_JUMP / df + 8 * eps(values) * jnp.abs(jump.value)
+        return after, choose(jump.value < stay.value - margin, jump, stay)
 
     def unfinished(state: tuple[_Coding, Minimum]) -> Array:
         best = state[1]
@@ -197,4 +235,44 @@ def _in_legs(
             ~best.converged & (best.steps < max_steps) & ((best.steps < 0) | (best.value < jnp.inf))
         )
 
-    return jax.lax.while_loop(unfinished, leg, (coding, Minimum.before(start)))
+    noise = spread * jnp.exp(log_noises[0]) if given is None else given
+    first = _Coding(spread, squares / df, noise / nonzero(squares))
+    # Each column starts well clear of 0, where its slope would vanish.
+    start = first.encode(log_noises[0], landmarks[0], least=1.0)
+    return jax.lax.while_loop(unfinished, leg, (first, Minimum.before(start)))
+
+
+def _landmarks(
+    problem: _Problem, spread: Array, squares: Array, max_steps: Any
+) -> tuple[Array, Array]:
+    """The logs of ``noise / spread``, and the multiples, of three fits that ARD contains.
+
+    Two share one variance, among the standardised columns and among the raw ones. The third has
+    the squares of the least-squares coefficients, and finds columns that only matter together.
+    """
+
+    def shared(scale: Array) -> tuple[Array, Array]:
+        scaled = problem._replace(factor=scale * problem.factor)
+        coding, best = _fit_one_variance(scaled, spread, True, max_steps)
+        noise = coding.noise(best.params, problem.noise)
+        return jnp.log(noise / spread), scale**2 * coding.gains(best.params)
+
+    raw = problem.factor.min() / problem.factor
+    log_noises, gains = jax.lax.map(shared, jnp.stack([jnp.ones_like(raw), raw]))
+    vague, (a, b) = jnp.sqrt(spread / nonzero(squares) / eps(spread)), problem.standardised()
+    coef = vague * infer(problem.digest, problem.mean, vague * problem.factor, spread).mean
+    unexplained = ((b - times(a, coef)) ** 2).sum() / problem.df / spread
+    log_noise = jnp.log(unexplained + eps(spread) ** 2)
+    return jnp.append(log_noises, log_noise), jnp.vstack([gains, coef**2])
+
+
+def _revivals(gains: Array, sparsity: Array, quality: Array) -> Array:
+    """``gains`` with the most useful pruned column brought back, and with all the useful ones.
+
+    Adding ``(Q² - S) / S²`` to a variance raises the evidence by ``(r - 1 - log r) / 2``, where
+    ``r = Q² / S``. A descent cannot see that, since the slope at a pruned column is 0.
+    """
+    pruned = gains * sparsity < 0.5  # The prior says more of the coefficient than the data do.
+    excess = jnp.where(pruned, jnp.maximum(quality**2 / nonzero(sparsity) - 1, 0), 0)
+    chosen = jnp.stack([jnp.arange(len(gains)) == jnp.argmax(excess), excess > 0])
+    return gains + chosen * excess / nonzero(sparsity)

@@ -69,6 +69,16 @@ def _wide_mean(a: Array, b: Array, lower: Array) -> Array:
     return mean
 
 
+def sparsity_and_quality(a: Array, b: Array, variances: Array) -> tuple[Array, Array]:
+    """Tipping and Faul's ``aᵀ inv(C) a`` and ``aᵀ inv(C) b``, for each column a of A.
+
+    ``C = I + A diag(variances) Aᵀ`` is the covariance of b.
+    """
+    lower = _plus_identity(a * jnp.sqrt(variances), None, wide=True)
+    whitened = solve_lower(lower, a)
+    return (whitened**2).sum(0), times(solve_lower(lower, b), whitened)
+
+
 class Belief(NamedTuple):
     """The posterior of u, whose prior is standard normal, given ``b = A u`` plus unit noise.
 
