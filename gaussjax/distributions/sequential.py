@@ -25,6 +25,7 @@ from gaussjax.core.roots import Decorrelation, decorrelate, flushed, in_turn
 from gaussjax.distributions.undefined import without_slope_in
 
 _MAX_UNROLLED = 24  # entries of the matrix; with more, a loop compiles much sooner
+_MARGIN = 16  # of the tolerance over the rounding itself, which must not compound
 
 
 class Posterior(NamedTuple):
@@ -164,7 +165,7 @@ def _read(thorough: bool, belief: _Belief, reading: _Reading) -> tuple[_Belief, 
     The last column goes first, which keeps L' triangular. Running sums do every rotation.
     """
     (shift, factor, terms, travel), (h, h_terms, innovation, noise, rounding) = belief, reading
-    f_rounding = _tolerance(factor) * (h_terms @ terms)
+    f_rounding = _tolerance(factor) * (f_terms := h_terms @ terms)
     f = flushed(h @ factor, f_rounding)
     variances, covariances = _tails(jnp.add, f**2, noise), _tails(jnp.add, factor * f)
     # Where a variance is 0, so is all that its inverse multiplies.
@@ -172,14 +173,17 @@ def _read(thorough: bool, belief: _Belief, reading: _Reading) -> tuple[_Belief, 
     cos = jnp.where(certain[:-1], 1, (variances * inverses)[1:] * inverses[:-1])
     sin = f * inverses[:-1]
     after = jnp.tril(cos * factor - sin * inverses[1:] * covariances[:, 1:])
+    gain = covariances[:, 0] * inverses[0] * inverses[0]
     inherited = cos * terms
     if thorough:  # Over many readings, rounding also passes from one column to another.
         mixed = _tails(jnp.maximum, terms * jnp.abs(f)) * inverses
         inherited = jnp.maximum(inherited, jnp.abs(sin) * mixed[:, 1:])
+        # An exact reading that nearly repeats others has a large gain, on its rounding too.
+        magnified = jnp.outer(jnp.abs(gain), jnp.where(noise == 0, f_terms / _MARGIN, 0))
+        inherited = jnp.maximum(inherited, magnified)
     terms = jnp.maximum(inherited, jnp.abs(after))
 
     innovation -= h @ shift
-    gain = covariances[:, 0] * inverses[0] * inverses[0]
     slack = 16 * rounding + h_terms @ (math.sqrt(eps(f)) * travel)
     slack += f_rounding.max()
     possible = ~certain[0] | (jnp.abs(innovation) <= slack)

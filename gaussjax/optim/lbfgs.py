@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
@@ -66,7 +67,10 @@ def lbfgs(tolerance: float) -> optax.GradientTransformationExtraArgs:
     def update(grad: Array, state: State, params: Array, /, *, value: Array, **_: Any) -> Any:
         slope = state.step * (state.memory.updates @ state.direction)
         good = (value <= state.value + _SUFFICIENT_DECREASE * slope) & jnp.isfinite(grad).all()
-        state = choose(good, advance(state, params, value, grad), retreat(state, value, slope))
+        # A branch decides once. On a tie, XLA's copies of a select can round apart and mix states.
+        state = jax.lax.cond(
+            good, lambda: advance(state, params, value, grad), lambda: retreat(state, value, slope)
+        )
         return state.memory.params + state.step * state.direction - params, state
 
     return optax.GradientTransformationExtraArgs(init, update)

@@ -178,3 +178,13 @@ def test_the_slope_out_of_a_singular_process_noise(m, rng):
         )
 
     assert_close(*(jax.jit(jax.value_and_grad(jax.grad(f)))(0.0) for f in (ours, theirs)))
+
+
+def test_a_coordinate_that_no_reading_sees_stays_uncertain_under_noise_of_rank_one(rng):
+    prior = gj.Gaussian(np.zeros(4), np.eye(4) + 1)
+    for _ in range(1500):
+        matrix = rng.integers(-2, 3, (5, 4)) * (rng.uniform(size=(5, 4)) < 0.7) * [0.0, 1, 1, 1]
+        loading = rng.choice([-1, 1], 5) * 2.0 ** rng.integers(-6, 11, 5)
+        y = matrix @ rng.integers(-4, 5, 4) + loading
+        # Given all three others, its variance is 5 / 4.
+        assert prior.observe(y, matrix, np.outer(loading, loading)).cov[0, 0] > 1.25 - 1e-9

@@ -48,13 +48,17 @@ def descend(
     if not exact:
         return Round(point.coef, steps, slow)
 
-    def finish(lane: tuple[Point, Array, Array]) -> tuple[Array, Array]:
-        return _settle(hessian, *lane)
+    def finish(lane: tuple[Point, Point, Array, Array]) -> tuple[Array, Array]:
+        first, last, thresholds, wanted = lane
+        # Momentum need not end lower than it began. With this, every round does.
+        worse = last.objective(thresholds) > first.objective(thresholds)
+        best = _admit(hessian, choose(worse, first, last), thresholds)
+        return _settle(hessian, choose(wanted, best, last), thresholds, wanted)
 
     wanted = slow & (steps < budget)
     coef, solves = when(
         wanted.any(),
-        lambda: jax.lax.map(finish, (point, thresholds, wanted)),
+        lambda: jax.lax.map(finish, (start, point, thresholds, wanted)),
         (point.coef, jnp.zeros(len(done), jnp.int32)),
     )
     return Round(coef, steps + solves.max(), slow)
@@ -96,6 +100,13 @@ def _accelerate(
         first,
     )
     return end, steps
+
+
+def _admit(hessian: Stored | Implicit, point: Point, thresholds: Array) -> Point:
+    """Minimise in the one coefficient of 0 whose pull most exceeds its threshold."""
+    moves = jnp.where(point.coef == 0, soft_threshold(point.pull, thresholds), 0)
+    largest = jnp.arange(len(moves)) == jnp.argmax(jnp.abs(moves))
+    return point.moved_to(point.coef + jnp.where(largest, moves, 0), hessian)
 
 
 def _settle(

@@ -25,6 +25,9 @@ class Point(NamedTuple):
         """How much of a pull may be rounding."""
         return 4 * eps(self.coef) * (1 + jnp.linalg.norm(self.coef, axis=-1))
 
+    def objective(self, thresholds: Array) -> Array:
+        return self.rss / 2 + (thresholds * jnp.abs(self.coef)).sum(-1)
+
     def imbalance(self, thresholds: Array) -> Array:
         """The largest violation of the conditions for a minimum."""
         held = jnp.abs(self.pull - jnp.sign(self.coef) * thresholds)
