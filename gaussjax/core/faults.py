@@ -199,6 +199,10 @@ class Fault(enum.Enum):
         "The likelihood has no single maximum: column {index} of `x` is seen in too few rows "
         "together with the others. Drop that column, or add rows."
     )
+    INTERPOLATES = (
+        "With `ard`, there were enough columns to fit these rows exactly, and the evidence rose "
+        "all the way to a noise of 0, so there are no error bars. Pass `noise`, or leave `ard` off."
+    )
 
 
 # The arguments that a status can name. Only append.

@@ -42,10 +42,12 @@ class BayesianFit(LinearFit):
     steps: Array
     _digest: Digest
     _belief: Belief
+    _interpolates: Array | None = None  # whether the search left no residual to show the noise
 
     @public_property
     def posterior(self) -> Gaussian:
         """The Gaussian over the intercept, if there is one, and then the coefficients."""
+        self._require_noise()
         refuse_oversized("A joint posterior", len(self.coef), self.coef.dtype, 4, "columns")
         belief, singular = self._belief, self.prior.allow_singular
         if self._digest.gram is None:
@@ -60,6 +62,7 @@ class BayesianFit(LinearFit):
     @public
     def predictive(self, x: Rows) -> Prediction:
         """The posterior mean and variance at each row of ``x``."""
+        self._require_noise()
         mean, factor, wide = self._predict(x), self.prior._factor, None
         if self._digest.gram is None:
             wide = standardised(self._digest.rows, self.prior.mean, factor)[0] / jnp.sqrt(
@@ -78,7 +81,12 @@ class BayesianFit(LinearFit):
         """The fit after these rows too, with the same ``prior`` and ``noise``."""
         expect_columns(x, len(self.coef))
         digest = self._digest.merged(Digest.of(x, y, weights, self._digest.intercept))
-        return _fit(digest, self.prior, self.noise, self.converged, self.steps)
+        fit = _fit(digest, self.prior, self.noise, self.converged, self.steps)
+        return fit._with(_interpolates=self._interpolates)
+
+    def _require_noise(self) -> None:
+        if self._interpolates is not None:
+            require(~self._interpolates, Fault.INTERPOLATES)
 
 
 def _parts(prior: Gaussian) -> tuple[Array, Array]:
@@ -159,6 +167,5 @@ def bayesian_regression(
     found = maximise_evidence(
         digest, *_parts(prior), noise, copies=copies, free_scale=free, ard=ard, max_steps=budget
     )
-    return _fit(
-        digest, prior._with(_factor=found.factor), found.noise, found.converged, found.steps
-    )
+    fit = _fit(digest, prior._with(_factor=found.factor), found.noise, found.converged, found.steps)
+    return fit._with(_interpolates=found.interpolates)

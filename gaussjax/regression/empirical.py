@@ -30,6 +30,7 @@ class Choice(NamedTuple):
     noise: Array
     converged: Array
     steps: Array
+    interpolates: Array | None  # whether ARD has fitted the noise too, and left none
 
 
 class _Coding(NamedTuple):
@@ -139,7 +140,10 @@ def maximise_evidence(
         coding, best = _fit_one_variance(fixed, spread, free_scale, max_steps)
     params = at_minimum(lambda params: problem.loss(coding, params), best.params)
     chosen = factor * jnp.sqrt(coding.gains(params))
-    return Choice(chosen, coding.noise(params, noise), best.converged, best.steps)
+    interpolates = (
+        _residual_df(fixed, coding, best.params) < 0.01 if ard and noise is None else None
+    )
+    return Choice(chosen, coding.noise(params, noise), best.converged, best.steps, interpolates)
 
 
 def _fit_one_variance(
@@ -240,6 +244,13 @@ def _fit_each_variance(problem: _Problem, spread: Array, max_steps: Any) -> tupl
     # Each column starts well clear of 0, where its slope would vanish.
     start = first.encode(log_noises[0], landmarks[0], least=1.0)
     return jax.lax.while_loop(unfinished, leg, (first, Minimum.before(start)))
+
+
+def _residual_df(problem: _Problem, coding: _Coding, params: Array) -> Array:
+    """The rows less the coefficients that they determine: what is left to show the noise."""
+    gains, unit = coding.gains(params), jax.lax.rsqrt(coding.noise(params, None))
+    sparsity, _ = sparsity_and_quality(*(unit * part for part in problem.standardised()), gains)
+    return problem.df - gains @ sparsity
 
 
 def _landmarks(

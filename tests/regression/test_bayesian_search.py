@@ -116,3 +116,11 @@ def test_ard_beats_a_shared_variance_and_no_column_can_improve_it(rng, kind):
         for variance in np.logspace(-3, 9, 13) / scale:
             changed = np.where(column, variance, variances)
             assert evidence(x, y, changed, fit.noise) < reached + 1e-4
+
+
+def test_wide_ard_has_no_error_bars_if_it_has_fitted_the_noise(rng):
+    x = rng.normal(size=(60, 100))
+    with pytest.raises(ValueError, match="noise of 0"):
+        gj.bayesian_regression(x, x[:, :3].sum(1) + rng.normal(size=60), ard=True).predictive(x)
+    noiseless = gj.bayesian_regression(x, x[:, :3].sum(1), ard=True).predictive(-x)
+    assert_close(noiseless.mean, -x[:, :3].sum(1), atol=1e-12)

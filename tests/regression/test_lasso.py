@@ -1,6 +1,8 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
+import textbook
 from oracles import assert_close
 from sklearn.linear_model import ElasticNet, LassoCV
 
@@ -209,3 +211,12 @@ def test_raw_powers_are_fitted_or_refused(rng):
     assert_close(found, expected, atol=1e-8)  # Terms of 1e6 cancel.
     with pytest.raises(ValueError, match=r"basis\.Polynomial"):
         gj.lasso(x, y, 0.0)
+
+
+def test_rounds_gain_even_if_proximal_steps_are_too_long(rng, monkeypatch):
+    monkeypatch.setattr("gaussjax.regression.lasso.solver.step_size", lambda *_: jnp.array(1.5))
+    x = rng.normal(size=(41, 5)) + rng.normal(size=(41, 1))
+    y = x @ rng.normal(size=5) + rng.normal(size=41)
+    path = gj.lasso_path(x, y)
+    for k in (10, 50, 99):
+        assert_close(path.predict(x)[k], textbook.lasso(x, y, float(path.penalties[k])))
