@@ -249,7 +249,8 @@ def _fit_each_variance(problem: _Problem, spread: Array, max_steps: Any) -> tupl
 def _residual_df(problem: _Problem, coding: _Coding, params: Array) -> Array:
     """The rows less the coefficients that they determine: what is left to show the noise."""
     gains, unit = coding.gains(params), jax.lax.rsqrt(coding.noise(params, None))
-    sparsity, _ = sparsity_and_quality(*(unit * part for part in problem.standardised()), gains)
+    a, b = problem.standardised()
+    sparsity, _ = sparsity_and_quality(unit * a, unit * b, gains)
     return problem.df - gains @ sparsity
 
 
