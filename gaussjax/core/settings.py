@@ -164,5 +164,7 @@ _pinned.multiple_results = True
 _pinned.def_impl(_run)
 _pinned.def_effectful_abstract_eval(lambda *_, jaxpr, x64: (jaxpr.out_avals, jaxpr.effects))
 mlir.register_lowering(_pinned, _lower)
+# Running or lowering it expands JAX's high-level primitives inside, so no caller has to.
+vars(_pinned)["is_high"] = lambda *_, **__: False
 ad.primitive_jvps[_pinned], ad.primitive_transposes[_pinned] = _jvp, _transpose
 batching.fancy_primitive_batchers[_pinned] = _batch
