@@ -24,6 +24,7 @@ from gaussjax.gp.exact import GP
 from gaussjax.gp.fit import GPFit, fit_gp
 from gaussjax.gp.posterior import Posterior, SamplePath
 from gaussjax.gp.sparse import SparseGP
+from gaussjax.gp.trend import Trend
 from gaussjax.optim.proximal import ProximalState, proximal_gradient, soft_threshold
 from gaussjax.optim.unconstrained import unconstrain
 from gaussjax.regression.bayesian import BayesianFit, bayesian_regression
@@ -68,6 +69,7 @@ __all__ = [
     "ShrunkenCentroids",
     "SparseGP",
     "StudentT",
+    "Trend",
     "Wishart",
     "basis",
     "bayesian_qda",

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from gaussjax.core.control import when
@@ -57,6 +58,21 @@ def require_resolved(x: Array, step: Array, fault: Fault) -> None:
     spacing = jnp.spacing(jax.lax.stop_gradient(jnp.abs(x).max(0, initial=0)))
     fine = spacing * max(given_eps("x") / eps(x), 1) <= step
     require(fine, fault, jnp.argmin(fine))
+
+
+def column_positions(columns: Any) -> tuple[int, ...]:
+    positions = np.atleast_1d(columns)
+    if positions.ndim != 1 or (positions.size and positions.dtype.kind not in "iu"):
+        raise ValueError(f"`columns` must be integer positions, but is {columns!r}.")
+    return tuple(positions.tolist())
+
+
+def select_columns(owner: str, x: Array, columns: tuple[int, ...]) -> Array:
+    """Those entries of the last axis, for the kernel or the trend that is their ``owner``."""
+    d = x.shape[-1]
+    if not all(-d <= column < d for column in columns):
+        raise ValueError(f"The {owner} is on columns {columns}, but `x` has {d} columns.")
+    return jnp.stack([x[..., column] for column in columns], -1) if columns else x[..., :0]
 
 
 def check_mass(mass: Array) -> None:

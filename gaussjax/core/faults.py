@@ -203,6 +203,15 @@ class Fault(enum.Enum):
         "With `ard`, there were enough columns to fit these rows exactly, and the evidence rose "
         "all the way to a noise of 0, so there are no error bars. Pass `noise`, or leave `ard` off."
     )
+    UNDETERMINED_TREND = (
+        "The rows do not determine the trend: they are too few, or one of its columns is constant "
+        "or a combination of the others. Add rows, or leave that column out of Trend(columns)."
+    )
+    STEEP_TREND = (
+        "`y` is a straight line to within a millionth of its spread, and beside that line float64 "
+        "cannot resolve the noise. Give the GP mean=gj.Trend(), which takes the line out first."
+    )
+    LOSS_NOT_FINITE = "The loss is NaN or infinite at the given `params`. Start from other values."
 
 
 # The arguments that a status can name. Only append.

@@ -2,7 +2,7 @@
 
 import dataclasses
 import numbers
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -21,6 +21,7 @@ class Positive(NamedTuple):
     name: str
     allow_zero: bool
     per_column: bool
+    scalar: bool
 
     def holds(self, value: Any) -> Any:
         return ((value >= 0) if self.allow_zero else (value > 0)) & (value < np.inf)
@@ -31,16 +32,24 @@ class Positive(NamedTuple):
 
 
 def positive(
-    default: Any = dataclasses.MISSING, *, allow_zero: bool = False, per_column: bool = False
+    default: Any = dataclasses.MISSING,
+    *,
+    allow_zero: bool = False,
+    per_column: bool = False,
+    scalar: bool = False,
 ) -> Any:
     """Declare a positive parameter of a kernel: it is checked, and fitted on a log scale.
 
     Args:
-        default: Its value when none is given.
+        default: Its value when none is given: a number, or an array of any shape.
         allow_zero: Whether 0 is valid too.
-        per_column: Whether it may be one number for each column of ``x``, as well as a scalar.
+        per_column: Whether it must be a scalar, or one number for each column of ``x``.
+        scalar: Whether it must be a scalar.
     """
-    return dataclasses.field(default=default, metadata={"positive": (allow_zero, per_column)})
+    metadata = {"positive": (allow_zero, per_column, scalar)}
+    if isinstance(default, Hashable) and not isinstance(default, jax.Array):
+        return dataclasses.field(default=default, metadata=metadata)
+    return dataclasses.field(default_factory=lambda: default, metadata=metadata)
 
 
 class Model(Pytree):
@@ -130,8 +139,9 @@ def check_parameters(model: Model) -> None:
     """Check shapes and domains where a model is used: it may have been traced or mapped over."""
     for value, domain in parameters(model):
         if domain:
-            shapes = [(), ("d",)] if domain.per_column else [()]
-            expect_shape(domain.name, value, *shapes, because=BATCH_HINT)
+            if domain.scalar or domain.per_column:
+                shapes = [(), ("d",)] if domain.per_column else [()]
+                expect_shape(domain.name, value, *shapes, because=BATCH_HINT)
             require(domain.holds(value), domain.fault, domain.name)
         elif jnp.issubdtype(value.dtype, jnp.floating):
             require(jnp.isfinite(value), Fault.PARAMETER_NOT_FINITE)

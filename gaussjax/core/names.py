@@ -7,7 +7,7 @@ from typing import Any
 from gaussjax.core.arguments import ROW_KINDS, Kind
 from gaussjax.core.result import Result
 
-_BY_ROW = ("x", "y", "noise", "offset")  # whatever their kind
+_BY_ROW = ("x", "y", "noise", "offset", "weights")  # whatever their kind
 _PARAMETERS = ("mean", "loc", "cov", "scale", "precision")
 
 

@@ -24,8 +24,8 @@ class Prediction(Result):
     """What a model expects at each of some points, taken one at a time.
 
     Every spread has a prefix: ``latent_`` is about the function itself, and ``observed_`` is about
-    a new observation, so it includes the noise. That observation has weight 1, or in a GP's
-    ``loo()`` the weight of the row that was left out.
+    a new observation, so it includes the noise. That observation has weight 1, unless a GP's
+    ``predict`` was given ``weights``. In its ``loo()``, it has that of the row that was left out.
 
     Attributes:
         df: For least squares, where the noise is an estimate: the degrees of freedom of the
@@ -72,7 +72,8 @@ class Prediction(Result):
             expect_shape("weights", weights, (n,))
             kept = weights > 0
             latent, observed = (jnp.where(kept, v, 1) for v in (self.latent_var, var))
-            var = latent + (observed - latent) * nonzero(own) / nonzero(weights)
+            noise = jnp.where(observed < jnp.inf, observed - latent, jnp.inf)
+            var = latent + noise * nonzero(own) / nonzero(weights)
         gaps = jnp.where(kept, y.ravel() - self.mean, 0)
         require(jnp.isfinite(gaps), Fault.NOT_FINITE, "y")
         require(var > 0, Fault.SINGULAR)

@@ -9,7 +9,7 @@ from jax import Array
 
 from gaussjax.core.floats import LOG_2PI, eps
 from gaussjax.core.lapack import cholesky, solve_lower
-from gaussjax.gp.tiles import Grid
+from gaussjax.gp.tiles import Grid, Swept
 
 
 class System(NamedTuple):
@@ -58,8 +58,34 @@ def _log_density_jvp(grid: Grid, primals: Any, tangents: Any) -> tuple[Array, Ar
     with jax.default_matmul_precision("highest"):
         inverse, alpha, whitened, pivots = grid.sweep(system.tiles, system.residual)
     (i, j), blocks = grid.pairs, alpha.reshape(grid)
-    # A tile off the diagonal stands for its mirror image too.
-    share = jnp.where(i == j, 0.5, 1).astype(alpha.dtype)[:, None, None]
-    gradient = share * (blocks[i][:, :, None] * blocks[j][:, None] - inverse)
+    gradient = _half(grid, alpha.dtype) * (blocks[i][:, :, None] * blocks[j][:, None] - inverse)
     slope = (gradient * change.tiles).sum() - (alpha * change.residual).sum()
     return _value(grid, system, whitened, pivots), slope
+
+
+def _half(grid: Grid, dtype: Any) -> Array:
+    """The weight of each tile in half a sum: one off the diagonal stands for its mirror too."""
+    i, j = grid.pairs
+    return jnp.where(i == j, 0.5, 1).astype(dtype)[:, None, None]
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def normaliser_and_gram(grid: Grid, system: System, columns: Array) -> tuple[Array, Array]:
+    """``log N(0 | 0, C)`` and ``Vᵀ inv(C) V``, for columns V and a system with no residual."""
+    factor, _, value = factorise(grid, system)
+    whitened = solve_lower(factor, columns)
+    return value, whitened.T @ whitened
+
+
+@normaliser_and_gram.defjvp
+def _normaliser_and_gram_jvp(grid: Grid, primals: Any, tangents: Any) -> Any:
+    """With ``S = inv(C) V``, the Gram matrix changes by ``Sᵀ dV + dVᵀ S - Sᵀ dC S``."""
+    (system, columns), (change, moved) = primals, tangents
+    with jax.default_matmul_precision("highest"):
+        sweep = jax.vmap(grid.sweep, (None, 1), Swept(None, 1, 1, None))  # type: ignore[arg-type]
+        inverse, solved, whitened, pivots = sweep(system.tiles, columns)
+        (i, j), blocks = grid.pairs, solved.reshape(*grid, -1)
+        halved = _half(grid, solved.dtype) * change.tiles
+        half = solved.T @ moved - jnp.einsum("tap,taq->pq", blocks[i], halved @ blocks[j])
+        values = _value(grid, system, system.residual, pivots), whitened.T @ whitened
+    return values, (-(inverse * halved).sum(), half + half.T)

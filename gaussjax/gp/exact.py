@@ -17,6 +17,7 @@ from gaussjax.gp import evidence
 from gaussjax.gp.posterior import Posterior
 from gaussjax.gp.process import Process
 from gaussjax.gp.tiles import Grid
+from gaussjax.gp.trend import Design, Trend
 from gaussjax.kernels import Kernel
 
 
@@ -26,8 +27,8 @@ class GP(Process):
     Attributes:
         kernel: The covariance function.
         noise: The variance of the noise. A row of weight w has ``noise / w``.
-        mean: ``None`` for zero, a constant, or a function or module that maps one point to a
-            number. A constant and a module's arrays are parameters.
+        mean: ``None`` for zero, a ``Trend``, a constant, or a function or module that maps one
+            point to a number. A constant and a module's arrays are parameters.
 
     Examples:
         >>> gp = gj.GP(gj.kernels.RBF(lengthscale=2.0), noise=0.1)
@@ -37,7 +38,7 @@ class GP(Process):
     """
 
     kernel: Kernel
-    noise: Any = positive(allow_zero=True)
+    noise: Any = positive(allow_zero=True, scalar=True)
     mean: Any = Function()
 
     def _refuse_oversized(self, x: Any) -> None:
@@ -65,7 +66,13 @@ class GP(Process):
         return grid, evidence.System(grid.build(tile), residual, kept.sum().astype(x.dtype))
 
     def _log_evidence(self, x: Array, y: Array, weights: Array, tiled: bool) -> Array:
-        return evidence.log_density(*self._system(x, y, weights, tiled))
+        if not isinstance(self.mean, Trend):
+            return evidence.log_density(*self._system(x, y, weights, tiled))
+        design = Design.of(self.mean, x, y, weights)
+        grid, system = self._system(x, jnp.zeros_like(y), weights, tiled)
+        columns = jax.lax.collapse(grid.split(design.columns(x, y, weights), 0), 0, 2)
+        log_normaliser, gram = evidence.normaliser_and_gram(grid, system, columns)
+        return log_normaliser + design.regress(gram).score
 
     def _condition(self, x: Array, y: Array, weights: Array, tiled: bool) -> "ExactPosterior":
         n, order = len(x), jnp.argsort(weights == 0).astype(jnp.int32)
@@ -81,23 +88,33 @@ class ExactPosterior(Posterior):
     _order: Array
     _factor: Array  # of C, the kernel matrix plus noise
 
-    def _cross(self, x: Array) -> Array:
-        cross = self._gp.kernel._matrix(x.T, self._x[self._order].T)
+    def _cross(self, kernel: Kernel, x: Array) -> Array:
+        cross = kernel._matrix(x.T, self._x[self._order].T)
         return jnp.where(self._weights[self._order] > 0, cross, 0)
 
     def _roots(self, cross: Array) -> tuple[Array, Array]:
         return whiten_queries(self._factor, cross), cross[:, :0]
+
+    def _solve(self, columns: Array) -> tuple[Array, Array]:
+        whitened = solve_lower(self._factor, columns[self._order])
+        return solve_lower(self._factor, whitened, transpose=True), whitened.T @ whitened
 
     def _grown(self, extra: int) -> Self:
         n = len(self._order)
         factor = jnp.eye(n + extra, dtype=self._factor.dtype).at[:n, :n].set(self._factor)
         order = jnp.append(self._order, n + jnp.arange(extra, dtype=jnp.int32))
         grown = Posterior._grown(self, extra)
+        if trend := self._trend:
+            alphas = jnp.pad(trend.alphas, ((0, extra), (0, 0)))
+            grown = grown._with(_trend=trend._with(alphas=alphas))
         return grown._with(_alpha=jnp.pad(self._alpha, (0, extra)), _order=order, _factor=factor)
 
     def _loo(self) -> tuple[Array, Array]:
         back = jnp.argsort(self._order)
-        observed = 1 / (invert_lower(self._factor) ** 2).sum(0)[back]
+        precision = (invert_lower(self._factor) ** 2).sum(0)
+        if trend := self._trend:
+            precision -= (solve_lower(trend.factor, trend.alphas.T) ** 2).sum(0)
+        observed = 1 / nonzero(precision[back])
         latent = observed - self._gp.noise / nonzero(self._weights)
         return self._y - self._alpha[back] * observed, latent
 
@@ -107,7 +124,7 @@ class ExactPosterior(Posterior):
 
         def append(state: tuple[Array, Array, Array, Array], row: Any) -> Any:
             (factor, alpha, value, count), (point, target, weight) = state, row
-            cross = jnp.where(places < count, after._cross(point[None])[0], 0)
+            cross = jnp.where(places < count, after._cross(gp.kernel, point[None])[0], 0)
             whitened, noise = solve_lower(factor, cross), gp.noise / nonzero(weight)
             prior = gp.kernel._diagonal(point[None])[0]
             var = noise + jnp.maximum(prior - whitened @ whitened, 0)

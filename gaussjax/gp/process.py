@@ -16,6 +16,7 @@ from gaussjax.core.public import public
 from gaussjax.core.rounding import given_eps
 from gaussjax.core.shapes import BATCH_HINT, expect_shape
 from gaussjax.distributions.gaussian import Gaussian
+from gaussjax.gp.trend import Trend
 from gaussjax.kernels import Kernel
 
 if TYPE_CHECKING:
@@ -59,13 +60,18 @@ class Process(Model):
             raise ValueError(f"`capacity` is {capacity}, but there are already {len(x)} rows.")
         self._refuse_oversized(jax.ShapeDtypeStruct((capacity or len(x), 1), x.dtype))
         self._check(x)
-        posterior = self._condition(x, y, weights, tiled=True)
+        posterior = self._posterior(x, y, weights, tiled=True)
         require(~jnp.isnan(posterior.log_evidence), Fault.GRAM_SINGULAR)
         return posterior if capacity is None else posterior._grown(capacity - len(x))
 
     @public
     def joint(self, x: Rows, noisy: bool = False) -> Gaussian:
         """The prior over the function at ``x``, or over observations there if ``noisy``."""
+        if isinstance(self.mean, Trend):
+            raise ValueError(
+                "A Trend's flat prior has no Gaussian. Condition on data first, or use "
+                "gp.replace(mean=None) for the prior about the trend."
+            )
         self._check(x)
         return self._joint(x, self._mean_at(x), 0, noisy)
 
@@ -78,9 +84,15 @@ class Process(Model):
 
     def _log_evidence(self, x: Array, y: Array, weights: Array, tiled: bool) -> Array:
         """NaN if singular. Without ``tiled`` it compiles sooner, and on many rows runs slower."""
-        raise NotImplementedError
+        return self._posterior(x, y, weights, tiled).log_evidence
+
+    def _posterior(self, x: Array, y: Array, weights: Array, tiled: bool) -> "Posterior":
+        if isinstance(self.mean, Trend):
+            return self._condition(x, jnp.zeros_like(y), weights, tiled)._with_trend(y)
+        return self._condition(x, y, weights, tiled)
 
     def _condition(self, x: Array, y: Array, weights: Array, tiled: bool) -> "Posterior":
+        """The posterior, with any ``Trend`` taken to be 0."""
         raise NotImplementedError
 
     def _check(self, x: Array) -> None:
@@ -93,7 +105,8 @@ class Process(Model):
             require((100 * given_eps("self.mean") * self.mean) ** 2 <= variance, Fault.COARSE_MEAN)
 
     def _mean_at(self, x: Array) -> Array:
-        mean = self.mean
+        """The known part of the mean, which a ``Trend`` is not."""
+        mean = None if isinstance(self.mean, Trend) else self.mean
         if callable(mean):
             values = isolated(jax.vmap(lambda point: jnp.asarray(mean(point), x.dtype)), x)
             expect_shape(

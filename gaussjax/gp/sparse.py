@@ -13,7 +13,7 @@ from gaussjax.core.control import when
 from gaussjax.core.derivatives import detached, moving_as
 from gaussjax.core.floats import LOG_2PI, eps, nonzero, safe_sqrt
 from gaussjax.core.lapack import cholesky, solve_lower
-from gaussjax.core.linalg import invert_lower, jittered_cholesky, times, whiten_queries
+from gaussjax.core.linalg import invert_lower, jittered_cholesky, solve_factored, times, whiten_queries
 from gaussjax.core.memory import refuse_oversized
 from gaussjax.core.model import Function, positive
 from gaussjax.core.moments import gram
@@ -51,7 +51,7 @@ class SparseGP(Process):
     """
 
     kernel: Kernel
-    noise: Any = positive()
+    noise: Any = positive(scalar=True)
     inducing: Any  # type: ignore[misc]
     mean: Any = Function()
 
@@ -72,14 +72,11 @@ class SparseGP(Process):
         expect_shape("inducing", self.inducing, *shapes, because=f"`x` has {d} columns.")
         super()._check(x)
 
-    def _log_evidence(self, x: Array, y: Array, weights: Array, tiled: bool) -> Array:
-        return self._condition(x, y, weights, tiled).log_evidence
-
     def _condition(self, x: Array, y: Array, weights: Array, tiled: bool) -> "SparsePosterior":
         prior = self.kernel._matrix(self._points.T, self._points.T)
         factor = jittered_cholesky(prior, jnp.diag(prior), try_without=False)
         rows = {"_x": x, "_y": y, "_weights": weights}
-        return self._posterior(factor, self._sums(factor, x, y, weights), rows)
+        return self._from_sums(factor, self._sums(factor, x, y, weights), rows)
 
     def _sums(self, factor: Array, x: Array, y: Array, weights: Array) -> Sums:
         # Whitening before the sum keeps the digits that the inducing points' condition would take.
@@ -101,7 +98,7 @@ class SparseGP(Process):
         width = len(factor) * max(block_size(1) // 2**23, 1)
         return Sums(*sum_in_blocks(block, (x, y), weights, width), *counts)
 
-    def _posterior(self, factor: Array, sums: Sums, rows: dict[str, Any]) -> "SparsePosterior":
+    def _from_sums(self, factor: Array, sums: Sums, rows: dict[str, Any]) -> "SparsePosterior":
         """With A the whitened kernels, the whitened inducing values have precision I + AᵀA / σ²."""
         inner = cholesky(jnp.eye(len(factor), dtype=factor.dtype) + sums.gram / self.noise)
         whitened = solve_lower(inner, sums.cross / self.noise)
@@ -142,8 +139,26 @@ class SparsePosterior(Posterior):
     _inner: Array  # of the posterior precision of their whitened values
     _sums: Sums
 
-    def _cross(self, x: Array) -> Array:
-        return self._gp.kernel._matrix(x.T, self._gp._points.T)
+    def _cross(self, kernel: Kernel, x: Array) -> Array:
+        return kernel._matrix(x.T, self._gp._points.T)
+
+    def _solve(self, columns: Array) -> tuple[Array, Array]:
+        """The Gram matrix is a sum of squares, of the residuals and of the whitened fits."""
+        gp, rows, width = self._gp, (self._x, columns), len(self._alpha)
+
+        def crossed(rows: tuple[Array, Array], weights: Array) -> Array:
+            return self._cross(gp.kernel, rows[0]).T @ (weights[:, None] * rows[1])
+
+        cross = solve_lower(self._factor, sum_in_blocks(crossed, rows, self._weights, width))
+        fits = solve_factored(self._inner, cross / gp.noise)
+        alphas = solve_lower(self._factor, fits, transpose=True)
+
+        def squares(rows: tuple[Array, Array], weights: Array) -> Array:
+            residuals = rows[1] - self._cross(gp.kernel, rows[0]) @ alphas
+            return residuals.T @ (weights[:, None] * residuals)
+
+        misfit = sum_in_blocks(squares, rows, self._weights, width)
+        return alphas, misfit / gp.noise + fits.T @ fits
 
     def _roots(self, cross: Array) -> tuple[Array, Array]:
         return (features := whiten_queries(self._factor, cross)), whiten_queries(
@@ -156,14 +171,13 @@ class SparsePosterior(Posterior):
             return mean, self._gp.kernel._diagonal(x) - (explained**2).sum(1), (doubted**2).sum(1)
 
         mean, left, doubt = map_in_blocks(moments, self._x, len(self._alpha))
-        room = 1 - doubt * self._weights / self._gp.noise
+        room = nonzero(1 - doubt * self._weights / self._gp.noise)
         return self._y - (self._y - mean) / room, left + doubt / room
 
     def _extended(self, x: Array, y: Array, weights: Array, stored: dict[str, Array]) -> Self:
         sums = jax.tree.map(jnp.add, self._sums, self._gp._sums(self._factor, x, y, weights))
-        return self._with(
-            **vars(self._gp._posterior(self._factor, sums, stored)) | {"columns": self.columns}
-        )
+        after = self._gp._from_sums(self._factor, sums, stored)
+        return after._with(_status=self._status, columns=self.columns, _missed=self._missed)
 
     def _drawn_alpha(self, key: Array, prior_draw: Callable[[Array], Array]) -> Array:
         white = jax.random.normal(key, self._alpha.shape, self._alpha.dtype)

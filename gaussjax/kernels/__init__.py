@@ -6,17 +6,20 @@ from gaussjax.kernels.base import Constant, Kernel, OnColumns, Product, Sum, War
 from gaussjax.kernels.dot_product import Linear, Polynomial
 from gaussjax.kernels.stationary import (
     RBF,
+    Cosine,
     Matern12,
     Matern32,
     Matern52,
     Periodic,
     RationalQuadratic,
+    Spherical,
     Stationary,
 )
 
 __all__ = [
     "RBF",
     "Constant",
+    "Cosine",
     "Kernel",
     "Linear",
     "Matern12",
@@ -27,6 +30,7 @@ __all__ = [
     "Polynomial",
     "Product",
     "RationalQuadratic",
+    "Spherical",
     "Stationary",
     "Sum",
     "Warped",

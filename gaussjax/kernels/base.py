@@ -3,15 +3,15 @@
 import functools
 import numbers
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from gaussjax.core.arguments import Rows
+from gaussjax.core.checks import column_positions, select_columns
 from gaussjax.core.constants import isolated
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.floats import nonzero
@@ -51,10 +51,9 @@ class Kernel(Model):
 
     def on(self, columns: int | Sequence[int]) -> "Kernel":
         """This kernel, applied to the columns at these positions."""
-        positions = np.atleast_1d(columns)
-        if positions.dtype.kind not in "iu" or positions.ndim != 1:
-            raise ValueError(f"`columns` must be integer positions, but is {columns!r}.")
-        return OnColumns(self, tuple(positions.tolist()))
+        if not (positions := column_positions(columns)):
+            raise ValueError("`columns` is empty. For an offset, use Constant().")
+        return OnColumns(self, positions)
 
     def warped(self, function: Callable[[Array], Array]) -> "Kernel":
         """This kernel, applied to ``function(point)``. A module's arrays become parameters."""
@@ -102,7 +101,7 @@ class Kernel(Model):
         """Check that the kernel suits the rows ``x``."""
         d = x.shape[1]
         for name in self._dynamic:
-            if self._domain(name):
+            if (domain := self._domain(name)) and domain.per_column:
                 expect_shape(name, getattr(self, name), (), (d,), because=f"`x` has {d} columns.")
         point = jax.ShapeDtypeStruct((d,), x.dtype)
         expect_shape("evaluate(a, b)", jax.eval_shape(self.evaluate, point, point), ())
@@ -111,16 +110,23 @@ class Kernel(Model):
         """A start for fitting: ``variance`` on average, with lengthscales ``reach`` times x's."""
         if "variance" not in self._dynamic:
             return self
-        shape = vars(self)["variance"].shape
-        unit = self._with(variance=jnp.ones(shape, x.dtype))
-        level = weighted_mean(unit._diagonal(x), weights)
-        return self._with(variance=jnp.full(shape, variance / nonzero(level)))
+        given = vars(self)["variance"]
+        level = weighted_mean(self._diagonal(x), weights)
+        return self._with(variance=given * variance / nonzero(level))
+
+    def _addends(self) -> list["Kernel"]:
+        """The terms of a sum, or else this kernel alone."""
+        return [self]
+
+    def _parts(self, x: Array) -> Iterator[tuple[str, "Kernel", Array]]:
+        """Each basic kernel within this one, after its path and before the rows that it sees."""
+        yield "", self, x
 
 
 class Constant(Kernel):
     """The same covariance, ``variance``, between all points: a random offset."""
 
-    variance: Any = positive(1.0)
+    variance: Any = positive(1.0, scalar=True)
 
     def evaluate(self, a: Array, b: Array) -> Array:
         return self.variance
@@ -161,6 +167,11 @@ class _Combination(Kernel):
         for term in self.terms:
             term._check(x)
 
+    def _parts(self, x: Array) -> Iterator[tuple[str, Kernel, Array]]:
+        for i, term in enumerate(self.terms):
+            for path, kernel, rows in term._parts(x):
+                yield f".terms[{i}]{path}", kernel, rows
+
 
 class Sum(_Combination):
     """``a + b``: the sum of independent functions."""
@@ -174,6 +185,9 @@ class Sum(_Combination):
             for i, term in enumerate(self.terms)
         ]
         return self._with(terms=tuple(terms))
+
+    def _addends(self) -> list[Kernel]:
+        return list(self.terms)
 
     def __repr__(self) -> str:
         return " + ".join(map(repr, self.terms))
@@ -218,6 +232,13 @@ class _Mapped(Kernel):
         mapped = jax.vmap(self._map)(x)
         return self._with(kernel=self.kernel._scaled_to(mapped, weights, variance, reach))
 
+    def _addends(self) -> list[Kernel]:
+        return [self._with(kernel=term) for term in self.kernel._addends()]
+
+    def _parts(self, x: Array) -> Iterator[tuple[str, Kernel, Array]]:
+        for path, kernel, rows in self.kernel._parts(jax.vmap(self._map)(x)):
+            yield f".kernel{path}", kernel, rows
+
 
 class OnColumns(_Mapped):
     """``kernel.on(columns)``."""
@@ -225,12 +246,9 @@ class OnColumns(_Mapped):
     columns: tuple[int, ...] = static()
 
     def _map(self, point: Array) -> Array:
-        return jnp.stack([point[column] for column in self.columns])
+        return select_columns("kernel", point, self.columns)
 
     def _check(self, x: Array) -> None:
-        d = x.shape[1]
-        if not all(-d <= column < d for column in self.columns):
-            raise ValueError(f"The kernel is on columns {self.columns}, but `x` has {d} columns.")
         self.kernel._check(jax.vmap(self._map)(x))
 
 

@@ -37,8 +37,8 @@ class Polynomial(Kernel):
     """Polynomials up to ``degree``: ``variance * (offset + a @ b) ** degree``."""
 
     degree: int = 2
-    offset: Any = positive(1.0, allow_zero=True)
-    variance: Any = positive(1.0)
+    offset: Any = positive(1.0, allow_zero=True, scalar=True)
+    variance: Any = positive(1.0, scalar=True)
 
     def __post_init__(self) -> None:
         if self.degree < 1 or self.degree % 1:

@@ -11,6 +11,7 @@ from gaussjax.core.checks import require_resolved
 from gaussjax.core.constants import isolated
 from gaussjax.core.derivatives import motion
 from gaussjax.core.faults import Fault
+from gaussjax.core.floats import safe_sqrt
 from gaussjax.core.model import positive
 from gaussjax.core.moments import spread
 from gaussjax.core.special import log_unit_gamma
@@ -31,7 +32,7 @@ class Stationary(Kernel):
     """
 
     lengthscale: Any = positive(1.0, per_column=True)
-    variance: Any = positive(1.0)
+    variance: Any = positive(1.0, scalar=True)
 
     def profile(self, squared: Array, /) -> Array:
         """The correlation at a squared distance."""
@@ -120,13 +121,73 @@ class Matern52(Stationary):
 class RationalQuadratic(Stationary):
     """A mixture of RBF kernels of many lengthscales: ``(1 + r² / (2 alpha)) ** -alpha``."""
 
-    alpha: Any = positive(1.0)
+    alpha: Any = positive(1.0, scalar=True)
 
     def profile(self, squared: Array) -> Array:
         return jnp.exp(-self.alpha * jnp.log1p(squared / (2 * self.alpha)))
 
     def _spread(self, key: Array, like: Array) -> Array:
         return log_unit_gamma(key, self.alpha, like)
+
+
+class Spherical(Stationary):
+    """Rough functions, uncorrelated beyond a range: ``1 - 3r / 2 + r³ / 2`` up to ``r = 1``.
+
+    ``lengthscale`` is that range. It is a valid covariance on up to three columns.
+    """
+
+    def profile(self, squared: Array) -> Array:
+        r = safe_sqrt(jnp.minimum(squared, 1))
+        return (1 - r) ** 2 * (1 + r / 2)
+
+    def _features(self, key: Array, origin: Array, count: int) -> Features:
+        """Turning bands: along a random direction, a ramp of random sign in each unit of length."""
+        keys = jax.random.split(key, 3)
+        directions = jax.random.normal(keys[0], (count, 3), origin.dtype)
+        directions /= jnp.linalg.norm(directions, axis=1, keepdims=True)
+        offsets = jax.random.uniform(keys[1], (count,), origin.dtype)
+
+        def ramp(key: Array, place: Array) -> Array:
+            band = jax.random.fold_in(key, jnp.floor(place).astype(jnp.int32))
+            return jax.random.rademacher(band, dtype=place.dtype) * (place % 1 - 1 / 2)
+
+        def features(x: Array) -> Array:
+            places = (x - origin) / self.lengthscale @ directions[:, : len(origin)].T + offsets
+            ramps = jax.vmap(jax.vmap(ramp), (None, 0))(jax.random.split(keys[2], count), places)
+            return jnp.sqrt(12 * self.variance) * ramps
+
+        return features
+
+    def _check(self, x: Array) -> None:
+        if x.shape[1] > 3:
+            raise ValueError(
+                f"Spherical is a covariance on up to 3 columns, but `x` has {x.shape[1]}. "
+                "Pick them with .on(columns), or use Matern12."
+            )
+        super()._check(x)
+
+
+class Cosine(Kernel):
+    """A sine wave of unknown size and phase: ``variance * cos(2π Σ (a - b) / period)``.
+
+    The sum is over columns, and ``period`` may be one a column. For a cycle that drifts, multiply
+    it by another kernel.
+    """
+
+    period: Any = positive(1.0, per_column=True)
+    variance: Any = positive(1.0, scalar=True)
+
+    def evaluate(self, a: Array, b: Array) -> Array:
+        turns = sum_over_columns(jnp.divide, *jnp.broadcast_arrays(a - b, self.period))
+        return self.variance * jnp.cos(2 * math.pi * turns)
+
+    def _features(self, key: Array, origin: Array, count: int) -> Features:
+        frequencies = jnp.broadcast_to(2 * math.pi / self.period, (count, len(origin)))
+        return _waves(key, origin, frequencies, self.variance)
+
+    def _check(self, x: Array) -> None:
+        super()._check(x)
+        require_resolved(x, self.period / (20 * math.pi), Fault.COARSE_INPUTS)
 
 
 class Periodic(Kernel):
@@ -136,7 +197,7 @@ class Periodic(Kernel):
     """
 
     lengthscale: Any = positive(1.0, per_column=True)
-    variance: Any = positive(1.0)
+    variance: Any = positive(1.0, scalar=True)
     period: Any = positive(1.0, per_column=True)
 
     def evaluate(self, a: Array, b: Array) -> Array:
