@@ -21,10 +21,11 @@ from gaussjax.estimation.missing import EMFit, fit_gaussian_em
 from gaussjax.estimation.sensors import SensorFusion, fuse_sensors
 from gaussjax.estimation.shrinkage import shrinkage_intensity
 from gaussjax.gp.exact import GP
-from gaussjax.gp.fit import GPFit, fit_gp
+from gaussjax.gp.fitting.fit import GPFit, fit_gp
 from gaussjax.gp.posterior import Posterior, SamplePath
 from gaussjax.gp.sparse import SparseGP
 from gaussjax.gp.trend import Trend
+from gaussjax.optim.minimize import Minimum, minimize
 from gaussjax.optim.proximal import ProximalState, proximal_gradient, soft_threshold
 from gaussjax.optim.unconstrained import unconstrain
 from gaussjax.regression.bayesian import BayesianFit, bayesian_regression
@@ -56,6 +57,7 @@ __all__ = [
     "LassoPath",
     "LinearClassifier",
     "LogisticClassifier",
+    "Minimum",
     "NormalInverseWishart",
     "OLSFit",
     "Posterior",
@@ -94,6 +96,7 @@ __all__ = [
     "load",
     "logistic_regression",
     "mean_posterior",
+    "minimize",
     "mutual_information",
     "naive_bayes",
     "ols",

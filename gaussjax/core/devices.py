@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.sharding import PartitionSpec
 
-from gaussjax.core.derivatives import hoisted
+from gaussjax.core.derivatives import detached, hoisted
 
 T = TypeVar("T")
 
@@ -76,7 +76,7 @@ def lanes_in_turn(function: Callable[[], T]) -> T:
     have spread still run together. The result has no derivative.
     """
     if jax.default_backend() != "cpu":
-        return function()
+        return detached(function)()
     explicit, inputs = hoisted(function)
     run = jax.custom_batching.custom_vmap(explicit)
 

@@ -211,6 +211,10 @@ class Fault(enum.Enum):
         "`y` is a straight line to within a millionth of its spread, and beside that line float64 "
         "cannot resolve the noise. Give the GP mean=gj.Trend(), which takes the line out first."
     )
+    VAGUE_PRIOR = (
+        "The prior is so much vaguer than the readings that rounding has lost the posterior. "
+        "Use a prior of a realistic size. {float64}"
+    )
     LOSS_NOT_FINITE = "The loss is NaN or infinite at the given `params`. Start from other values."
 
 
@@ -278,9 +282,10 @@ def first_fault(statuses: list[Array], *, single: bool = False) -> Array:
     return jnp.where(status != 0, status | _SINGLE, status) if single else status
 
 
-def is_fault(status: Array, fault: Fault) -> bool:
-    """Whether a known status, or any of a batch, is ``fault``."""
-    return bool((on_host(status) % _SINGLE == _FAULTS.index(fault) + 1).any())
+def is_fault(status: Array, *faults: Fault) -> bool:
+    """Whether a known status, or any of a batch, is one of these ``faults``."""
+    codes = on_host(status).ravel().tolist()
+    return any(code and _FAULTS[code % _SINGLE - 1] in faults for code in codes)
 
 
 def explain(status: Any) -> str:

@@ -25,6 +25,7 @@ from gaussjax.core.rounding import given_as
 from gaussjax.core.settings import is_traced, is_transforming, pinned, x64_is_on
 
 _NEEDS_RARE = -1  # the status of a program that left out a branch which its data take
+_CURED_BY_FLOAT64 = faults.Fault.NOT_POSITIVE_DEFINITE, faults.Fault.VAGUE_PRIOR
 
 
 class Setting(NamedTuple):
@@ -35,6 +36,7 @@ class Setting(NamedTuple):
     columns: tuple[str, ...] | None
     written_out: bool
     skips_rare: bool = False
+    can_widen: bool = False
 
 
 class Program:
@@ -61,10 +63,10 @@ class Program:
         """Run the compiled call, without letting JAX narrow what it needs in float64."""
         run = self.compiled if (transforming := is_transforming()) else self._run_plainly
         if setting.precision.working == FLOAT32:
-            result, status = run(setting, operands)
-            if transforming or not faults.is_fault(status, faults.Fault.NOT_POSITIVE_DEFINITE):
+            result, status = run(setting._replace(can_widen=not transforming), operands)
+            if transforming or not faults.is_fault(status, *_CURED_BY_FLOAT64):
                 return result, status
-            # Float32 arithmetic may fail on a matrix whose own digits do determine the answer.
+            # Float32 arithmetic may fail on data whose own digits do determine the answer.
             setting = setting._replace(precision=setting.precision._replace(working=FLOAT64))
         operands = fresh(operands)
         if x64_is_on():
@@ -133,7 +135,8 @@ class Program:
         dtype = setting.precision.working
         given = self._given_dtypes(operands)
         skipping = skipping_rare_branches(setting.skips_rare)
-        with faults.recording() as statuses, given_as(given), skipping as skipped:
+        rounding = given_as(given, setting.can_widen)
+        with faults.recording() as statuses, rounding, skipping as skipped:
             values = arrays.cast(values_in(operands), dtype)
             for value in values.values():
                 if isinstance(value, Model):

@@ -11,17 +11,22 @@ from typing import Any
 
 import jax.numpy as jnp
 
-_given: ContextVar[dict[str, Any]] = ContextVar("given dtypes")
+_given: ContextVar[tuple[dict[str, Any], bool]] = ContextVar("given dtypes")
 
 
 @contextlib.contextmanager
-def given_as(dtypes: dict[str, Any]) -> Iterator[None]:
+def given_as(dtypes: dict[str, Any], can_widen: bool) -> Iterator[None]:
     """Record the dtype in which each argument of the enclosed formula arrived."""
-    token = _given.set(dtypes)
+    token = _given.set((dtypes, can_widen))
     try:
         yield
     finally:
         _given.reset(token)
+
+
+def can_widen() -> bool:
+    """Whether this is a plain call in float32, which a fault may send round again in float64."""
+    return _given.get()[1]
 
 
 def given_eps(name: str) -> float:
@@ -29,5 +34,5 @@ def given_eps(name: str) -> float:
 
     Read it in the formula itself: a derivative rule runs after the call has returned.
     """
-    dtype = _given.get().get(name, "float64")
+    dtype = _given.get()[0].get(name, "float64")
     return float(jnp.finfo(dtype if jnp.issubdtype(dtype, jnp.floating) else "float64").eps)

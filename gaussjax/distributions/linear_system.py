@@ -15,16 +15,20 @@ from gaussjax.core.control import when
 from gaussjax.core.derivatives import derived_as
 from gaussjax.core.entrywise import MAX_SIDE
 from gaussjax.core.faults import Fault, require
+from gaussjax.core.float64 import FLOAT32
 from gaussjax.core.floats import eps, nonzero, safe_sqrt
 from gaussjax.core.gram import stretch
 from gaussjax.core.lapack import solve_lower
 from gaussjax.core.linalg import diagonal_matrix, invert_lower, symmetrised
 from gaussjax.core.roots import cholesky_if_definite, householder, semidefinite_root, triangularise
-from gaussjax.core.rounding import given_eps
+from gaussjax.core.rounding import can_widen, given_eps
 from gaussjax.core.shapes import BATCH_HINT, expect_shape
 from gaussjax.distributions import factors, resolution
 from gaussjax.distributions.sequential import Posterior, one_at_a_time
 from gaussjax.distributions.undefined import without_slope_in
+
+_SAFE_NARROWING = 256  # of a standard deviation, which leaves float32 over four digits
+_ROUNDINGS_IN_A_DEVIATION = 50
 
 
 def check_system(d: int, matrix: Array, noise: Array | None, offset: Array | None) -> Array:
@@ -129,9 +133,24 @@ def update(
         found = when(doubtful, lambda: jax.checkpoint(carefully)(*system), found)
     require(found.semidefinite, Fault.INDEFINITE, "noise")
     require(found.possible, Fault.IMPOSSIBLE_VALUES, "y")
+    if factor.dtype == FLOAT32:
+        require(_keeps_digits(found, factor, matrix, sizes), Fault.VAGUE_PRIOR)
     spread = jnp.where(variances > 0, ((matrix @ factor) ** 2).sum(1) + variances, 0)
     factors.require_fine_mean(matrix @ mean, spread)
     return mean + found.shift, found.without_slopes(found.factor, matrix, noise)
+
+
+def _keeps_digits(found: Posterior, prior: Array, matrix: Array, sizes: Array) -> Array:
+    """Whether the rounding of an update, by readings of these ``sizes``, is small beside its result.
+
+    Under a vague prior one reading can throw the mean far beyond the data, and the next one brings
+    it back with the rounding of that distance. Where a second try is cheap, any doubt will do.
+    """
+    variances = (found.factor**2).sum(1)
+    if can_widen():
+        return (prior**2).sum(1) <= _SAFE_NARROWING**2 * variances
+    far = (jnp.abs(matrix) * found.travel).max(0) > _SAFE_NARROWING * sizes.max()
+    return ~far | ((_ROUNDINGS_IN_A_DEVIATION * eps(prior) * found.travel) ** 2 <= variances)
 
 
 def _all_at_once(
@@ -164,5 +183,6 @@ def _all_at_once(
     information = jnp.where(clear, information, jnp.eye(d, dtype=rows.dtype))
     after = solve_lower(information, factor.T, transpose=True).T
     flags = jnp.array(True), jnp.array(True), jnp.zeros(len(rows), bool), jnp.zeros(d, bool)
-    found = Posterior(after @ jnp.flip(upper[:d, d]), after, *flags)
+    shift = after @ jnp.flip(upper[:d, d])
+    found = Posterior(shift, jnp.abs(shift), after, *flags)
     return found, ~(even & clear)

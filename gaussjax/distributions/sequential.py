@@ -32,6 +32,7 @@ class Posterior(NamedTuple):
     """What an update found."""
 
     shift: Array  # of the mean
+    travel: Array  # the sizes of the steps behind the shift, summed
     factor: Array
     possible: Array  # whether the exact readings agree with each other and with the prior
     semidefinite: Array  # whether the noise is a covariance
@@ -63,7 +64,7 @@ class _Belief(NamedTuple):
     shift: Array
     factor: Array
     terms: Array  # for each entry of the factor, the size of the largest term behind it
-    travel: Array  # the sizes of the steps behind the shift, summed
+    travel: Array
 
 
 class _Step(NamedTuple):
@@ -115,7 +116,7 @@ def _update(
     below = flushed(belief.factor, _tolerance(factor) * belief.terms)
     after = jnp.where(np.tri(len(factor), k=-1, dtype=bool), below, belief.factor)
     flags = steps.possible.all(), semidefinite, exact, steps.unread.any(0)
-    return Posterior(belief.shift, after, *flags), readings, steps, silent
+    return Posterior(belief.shift, belief.travel, after, *flags), readings, steps, silent
 
 
 def _shift_rule(update: Any, push: Push, _: Array, shift: Array, *system: Array) -> Array:

@@ -109,6 +109,10 @@ class ExactPosterior(Posterior):
             grown = grown._with(_trend=trend._with(alphas=alphas))
         return grown._with(_alpha=jnp.pad(self._alpha, (0, extra)), _order=order, _factor=factor)
 
+    def _residuals(self) -> Array:
+        alpha = jnp.zeros_like(self._alpha).at[self._order].set(self._alpha)
+        return alpha * self._gp.noise / nonzero(self._weights)
+
     def _loo(self) -> tuple[Array, Array]:
         back = jnp.argsort(self._order)
         precision = (invert_lower(self._factor) ** 2).sum(0)

@@ -126,7 +126,9 @@ class Posterior(Fitted):
         stored = {name: vars(self)[name].at[slots].set(new, mode="drop") for name, new in rows}
         if trend := self._trend:
             zeros = {"_y": jnp.zeros_like(self._y)}
-            bare = self._with(log_evidence=trend.log_normaliser, _alpha=0 * self._alpha, _trend=None)
+            bare = self._with(
+                log_evidence=trend.log_normaliser, _alpha=0 * self._alpha, _trend=None
+            )
             posterior = bare._extended(x, 0 * y, weights, stored | zeros)._with_trend(stored["_y"])
         else:
             posterior = self._extended(x, y, weights, stored)
@@ -185,6 +187,9 @@ class Posterior(Fitted):
         mean, var = map_in_blocks(moments, x, width=len(self._alpha))
         require(jnp.isfinite(mean), Fault.FUNCTION_NOT_FINITE)
         return mean, var
+
+    def _mean(self, x: Array) -> Array:
+        return map_in_blocks(lambda x: self._project(x)[0], x, len(self._alpha))
 
     def _project(self, x: Array, term: Kernel | None = None) -> tuple[Array, Array, Array]:
         """The mean at ``x``, and E and D such that the covariance is ``K - E Eᵀ + D Dᵀ``."""
@@ -253,8 +258,7 @@ class SamplePath(Fitted):
         posterior = self._posterior
         posterior._check_queries(x)
         require(posterior._determines(x), Fault.UNDETERMINED_TREND)
-        correction = map_in_blocks(lambda x: posterior._project(x)[0], x, len(posterior._alpha))
-        values = self._prior_draw(x) + correction
+        values = self._prior_draw(x) + posterior._mean(x)
         require(jnp.isfinite(values), Fault.FUNCTION_NOT_FINITE)
         return values
 

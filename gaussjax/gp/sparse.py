@@ -13,7 +13,13 @@ from gaussjax.core.control import when
 from gaussjax.core.derivatives import detached, moving_as
 from gaussjax.core.floats import LOG_2PI, eps, nonzero, safe_sqrt
 from gaussjax.core.lapack import cholesky, solve_lower
-from gaussjax.core.linalg import invert_lower, jittered_cholesky, solve_factored, times, whiten_queries
+from gaussjax.core.linalg import (
+    invert_lower,
+    jittered_cholesky,
+    solve_factored,
+    times,
+    whiten_queries,
+)
 from gaussjax.core.memory import refuse_oversized
 from gaussjax.core.model import Function, positive
 from gaussjax.core.moments import gram

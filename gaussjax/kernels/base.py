@@ -108,11 +108,21 @@ class Kernel(Model):
 
     def _scaled_to(self, x: Array, weights: Array, variance: Array, reach: Array) -> Self:
         """A start for fitting: ``variance`` on average, with lengthscales ``reach`` times x's."""
-        if "variance" not in self._dynamic:
-            return self
-        given = vars(self)["variance"]
-        level = weighted_mean(self._diagonal(x), weights)
-        return self._with(variance=given * variance / nonzero(level))
+        names = [name for name in self._dynamic if self._domain(name)]
+        names = ["variance"] if "variance" in self._dynamic else names
+
+        def scaled(logs: dict[str, Array]) -> Self:
+            return self._with(**{name: vars(self)[name] * jnp.exp(logs[name]) for name in names})
+
+        def log_level(logs: dict[str, Array]) -> Array:
+            return jnp.log(nonzero(weighted_mean(scaled(logs)._diagonal(x), weights)))
+
+        # The level is a power of each parameter that sets it, such as a standard deviation.
+        level, powers = jax.value_and_grad(log_level)(
+            dict.fromkeys(names, jnp.zeros_like(variance))
+        )
+        step = (jnp.log(variance) - level) / jnp.maximum(sum(p**2 for p in powers.values()), 1)
+        return scaled({name: step * power for name, power in powers.items()})
 
     def _addends(self) -> list["Kernel"]:
         """The terms of a sum, or else this kernel alone."""

@@ -27,7 +27,7 @@ class State(NamedTuple):
     finished: Array
 
 
-def lbfgs(tolerance: float) -> optax.GradientTransformationExtraArgs:
+def lbfgs(tolerance: Any) -> optax.GradientTransformationExtraArgs:
     """L-BFGS on a vector. The state's ``finished`` says that less than ``tolerance`` is left.
 
     ``optax.lbfgs`` runs its line search inside an update, so the objective is compiled twice and

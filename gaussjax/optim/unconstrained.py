@@ -12,6 +12,8 @@ from gaussjax.core.float64 import usable
 from gaussjax.core.model import Model, parameters
 from gaussjax.core.pytree import Pytree, static
 
+_STATE = {"equinox.State", "equinox.StateIndex", "flax.Variable"}
+
 
 class Rebuild(Pytree):
     """Turns unconstrained parameters back into a model."""
@@ -42,7 +44,8 @@ def unconstrain(model: Model, fixed: str | Iterable[str] = ()) -> tuple[dict[str
     """Split a GP or a kernel into free parameters and a function that rebuilds it.
 
     Args:
-        model: The model. Its positive parameters become logarithms.
+        model: The model. Its positive parameters become logarithms. The state of a module in it,
+            such as batch statistics, is left out.
         fixed: Parameters to leave out: field names such as ``"period"``, or paths such as
             ``"kernel.terms[0].variance"``. The start of a path fixes everything under it.
 
@@ -55,6 +58,7 @@ def unconstrain(model: Model, fixed: str | Iterable[str] = ()) -> tuple[dict[str
     """
     leaves, held = _by_path(model), paths_named(model, [fixed] if isinstance(fixed, str) else fixed)
     free, logged = {}, []
+    held += _state_paths(model)
     for path, (value, domain) in zip(leaves, parameters(model), strict=True):
         value = jnp.asarray(usable(value))
         if path in held or not jnp.issubdtype(value.dtype, jnp.floating):
@@ -73,8 +77,23 @@ def paths_named(model: Model, names: Iterable[str]) -> list[str]:
     return [path for path in paths if any(_matches(name, path) for name in names)]
 
 
-def _by_path(model: Model) -> dict[str, Any]:
-    pairs = jax.tree.leaves_with_path(model)
+def _state_paths(model: Model) -> list[str]:
+    """The paths of the arrays that Equinox and Flax mark as not to be trained."""
+
+    def is_state(node: Any) -> bool:
+        kinds = {f"{kind.__module__.split('.')[0]}.{kind.__name__}" for kind in type(node).__mro__}
+        return bool(kinds & _STATE) and "flax.Param" not in kinds
+
+    roots = [path for path, node in _by_path(model, is_state).items() if is_state(node)]
+    return [
+        path
+        for path in _by_path(model)
+        if "['batch_stats']" in path or any(_matches(root, path) for root in roots)
+    ]
+
+
+def _by_path(model: Model, is_leaf: Any = None) -> dict[str, Any]:
+    pairs = jax.tree.leaves_with_path(model, is_leaf)
     return {jax.tree_util.keystr(path).lstrip("."): leaf for path, leaf in pairs}
 
 

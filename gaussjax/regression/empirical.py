@@ -14,8 +14,8 @@ from gaussjax.core.floats import eps, nonzero
 from gaussjax.core.gram import gram_root, reflected_columns
 from gaussjax.core.lapack import decompose
 from gaussjax.core.linalg import times
+from gaussjax.optim.descent import Run, descend
 from gaussjax.optim.implicit import at_minimum
-from gaussjax.optim.minimise import Minimum, minimise
 from gaussjax.regression.digest import Digest
 from gaussjax.regression.evidence import infer, sparsity_and_quality, standardised
 
@@ -148,7 +148,7 @@ def maximise_evidence(
 
 def _fit_one_variance(
     problem: _Problem, spread: Array, free_scale: bool, max_steps: Any
-) -> tuple[_Coding, Minimum]:
+) -> tuple[_Coding, Run]:
     (a, b), given, df = problem.standardised(), problem.noise, problem.df
     spectrum, coding = _Spectrum.of(a, b, df), _Coding(spread, (a**2).sum() / df, None)
     noise, gain = _survey(spectrum, coding, given, free_scale)
@@ -158,7 +158,7 @@ def _fit_one_variance(
     def loss(params: Array) -> Array:
         return spectrum.loss(coding.noise(params, given), coding.gains(params)[0], spread)
 
-    return coding, _minimise(loss, coding.encode(jnp.log(noise / spread), gain), df, max_steps)
+    return coding, _descend(loss, coding.encode(jnp.log(noise / spread), gain), df, max_steps)
 
 
 def _survey(
@@ -190,14 +190,14 @@ def _survey(
     return noises[best], gains[best]
 
 
-def _minimise(loss: Callable[[Array], Array], start: Array, df: Array, max_steps: Any) -> Minimum:
+def _descend(loss: Callable[[Array], Array], start: Array, df: Array, max_steps: Any) -> Run:
     # Curvatures are of order 1 in the whole evidence, not in its mean over rows.
     stretch = jnp.ones_like(start).at[0].set(jax.lax.rsqrt(jnp.sqrt(df)))
-    found = minimise(lambda p: loss(stretch * p), start / stretch, max_steps, tolerance=_TOLERANCE)
+    found = descend(lambda p: loss(stretch * p), start / stretch, max_steps, tolerance=_TOLERANCE)
     return found._replace(params=stretch * found.params)
 
 
-def _fit_each_variance(problem: _Problem, spread: Array, max_steps: Any) -> tuple[_Coding, Minimum]:
+def _fit_each_variance(problem: _Problem, spread: Array, max_steps: Any) -> tuple[_Coding, Run]:
     """Automatic relevance determination, whose evidence has many peaks.
 
     The search goes in legs. After each it takes new units, since in those of a far greater noise
@@ -208,20 +208,18 @@ def _fit_each_variance(problem: _Problem, spread: Array, max_steps: Any) -> tupl
     squares = (a**2).sum(0)
     log_noises, landmarks = _landmarks(problem, spread, squares, max_steps)
 
-    def leg(state: tuple[_Coding, Minimum]) -> tuple[_Coding, Minimum]:
+    def leg(state: tuple[_Coding, Run]) -> tuple[_Coding, Run]:
         before, so_far = state
         spent = jnp.maximum(so_far.steps, 0)
         budget = jnp.minimum(max_steps - spent, _LEG)
-        found = _minimise(functools.partial(problem.loss, before), so_far.params, df, budget)
+        found = _descend(functools.partial(problem.loss, before), so_far.params, df, budget)
         noise, gains = before.noise(found.params, given), before.gains(found.params)
         settled = found.converged & (noise > before.noise(so_far.params, given) / 100)
         unit = jax.lax.rsqrt(noise)
         sparsity, quality = sparsity_and_quality(unit * a, unit * b, gains)
         uncertainty = jnp.where(sparsity > 0, 1 / sparsity - gains, 0)  # under a flat prior
         after = before._replace(units=jnp.maximum(uncertainty, noise / nonzero(squares)))
-        stay = Minimum(
-            after.encode(found.params[0], gains), found.value, found.steps + spent, settled
-        )
+        stay = Run(after.encode(found.params[0], gains), found.value, found.steps + spent, settled)
 
         revived = jax.vmap(after.encode, (None, 0))(
             found.params[0], _revivals(gains, sparsity, quality)
@@ -229,11 +227,11 @@ def _fit_each_variance(problem: _Problem, spread: Array, max_steps: Any) -> tupl
         rivals = jnp.vstack([jax.vmap(after.encode)(log_noises, landmarks), revived])
         values = jax.lax.map(functools.partial(problem.loss, after), rivals)
         best, steps = jnp.nanargmin(values), stay.steps + (stay.steps < max_steps)
-        jump = Minimum(rivals[best], values[best], steps, jnp.array(False))
+        jump = Run(rivals[best], values[best], steps, jnp.array(False))
         margin = _WORTH_A_JUMP / df + 8 * eps(values) * jnp.abs(jump.value)
         return after, choose(jump.value < stay.value - margin, jump, stay)
 
-    def unfinished(state: tuple[_Coding, Minimum]) -> Array:
+    def unfinished(state: tuple[_Coding, Run]) -> Array:
         best = state[1]
         return (
             ~best.converged & (best.steps < max_steps) & ((best.steps < 0) | (best.value < jnp.inf))
@@ -243,7 +241,7 @@ def _fit_each_variance(problem: _Problem, spread: Array, max_steps: Any) -> tupl
     first = _Coding(spread, squares / df, noise / nonzero(squares))
     # Each column starts well clear of 0, where its slope would vanish.
     start = first.encode(log_noises[0], landmarks[0], least=1.0)
-    return jax.lax.while_loop(unfinished, leg, (first, Minimum.before(start)))
+    return jax.lax.while_loop(unfinished, leg, (first, Run.before(start)))
 
 
 def _residual_df(problem: _Problem, coding: _Coding, params: Array) -> Array:

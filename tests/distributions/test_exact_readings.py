@@ -75,6 +75,20 @@ def test_a_singular_noise_matrix(m, d, way):
         )
 
 
+def test_float32_is_right_for_a_vague_correlated_prior_or_refuses_under_jit(x64_off):
+    observe, refused = jax.jit(lambda mean, cov, *rest: gj.Gaussian(mean, cov).observe(*rest)), 0
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        root = 2.0 ** rng.choice([0, 14], (4, 1)) * rng.normal(size=(4, 6))
+        matrix, noise = rng.integers(-3, 4, (4, 4)), rng.choice([2.0**-20, 2.0**-8, 1], 4)
+        given = np.zeros(4), root @ root.T, matrix @ rng.normal(size=4), matrix, noise
+        mean, cov, y, matrix, noise = given = [np.float32(part) for part in given]
+        expected = posterior(mean, cov, y, matrix, np.diag(noise))
+        assert_matches(gj.Gaussian(mean, cov).observe(y, matrix, noise), expected, 2e-3)
+        refused += "so much vaguer" in gj.explain(observe(*given).status)
+    assert 0 < refused < 15
+
+
 def test_a_vague_prior_does_not_excuse_a_contradiction(way):
     vague = gj.Gaussian(way(np.zeros(3)), way(1e10 * np.eye(3)))
     with pytest.raises(ValueError, match="`y` contradicts"):

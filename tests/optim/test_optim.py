@@ -7,7 +7,7 @@ from oracles import assert_close
 import gaussjax as gj
 from gaussjax.kernels import RBF, Periodic
 from gaussjax.optim.implicit import at_minimum
-from gaussjax.optim.minimise import minimise
+from gaussjax.optim.descent import descend
 
 
 def rosenbrock(p):
@@ -17,20 +17,20 @@ def rosenbrock(p):
 @pytest.mark.quick
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float64", 1e-4), ("float32", 1e-2)])
 def test_lbfgs_follows_a_curved_valley(dtype, tolerance):
-    best = minimise(rosenbrock, jnp.array([-1.2, 1.0], dtype), 100)
+    best = descend(rosenbrock, jnp.array([-1.2, 1.0], dtype), 100)
     assert best.converged
     assert_close(best.params, np.ones(2), tolerance)
 
 
 def test_lbfgs_backs_away_from_nan_and_leaves_a_plateau():
     assert_close(
-        minimise(lambda p: (50 * p - jnp.log(p)).sum(), jnp.ones(1), 100).params[0], 0.02, 1e-3
+        descend(lambda p: (50 * p - jnp.log(p)).sum(), jnp.ones(1), 100).params[0], 0.02, 1e-3
     )
-    assert_close(minimise(lambda p: -jnp.exp(-(p @ p)), jnp.array([3.0]), 100).value, -1.0, 1e-8)
+    assert_close(descend(lambda p: -jnp.exp(-(p @ p)), jnp.array([3.0]), 100).value, -1.0, 1e-8)
 
 
 def test_a_loss_that_is_never_finite_stops_at_once():
-    best = minimise(lambda p: jnp.log(p).sum(), -jnp.ones(1), 100)
+    best = descend(lambda p: jnp.log(p).sum(), -jnp.ones(1), 100)
     assert (best.value, best.steps, best.converged) == (np.inf, 0, False)
 
 
@@ -40,7 +40,7 @@ def test_an_optimum_is_differentiable_twice_in_what_the_loss_closes_over():
         def loss(p):  # Flat along p[0] - p[1], and in p[2].
             return jnp.exp(p[0] + p[1]) - target * (p[0] + p[1])
 
-        return at_minimum(loss, minimise(loss, jnp.zeros(3), 100).params).sum()
+        return at_minimum(loss, descend(loss, jnp.zeros(3), 100).params).sum()
 
     derivatives = [logarithm, jax.grad(logarithm), jax.hessian(logarithm)]
     assert_close([jax.jit(f)(3.0) for f in derivatives], [np.log(3), 1 / 3, -1 / 9], 1e-4)

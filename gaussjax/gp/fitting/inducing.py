@@ -7,7 +7,7 @@ from jax import Array
 from gaussjax.core.floats import nonzero
 from gaussjax.core.linalg import times
 from gaussjax.gp.evidence import rounding_level
-from gaussjax.gp.starts import scattered_rows
+from gaussjax.gp.fitting.samples import scattered_rows
 from gaussjax.kernels import Kernel
 
 _CANDIDATES = 16  # for each point

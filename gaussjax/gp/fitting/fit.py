@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
@@ -11,23 +10,25 @@ from jax import Array
 from gaussjax.core import faults
 from gaussjax.core.arguments import Bounds, Integers, Rows, Targets, Weights
 from gaussjax.core.checks import check_choice, check_rows
-from gaussjax.core.derivatives import detached
 from gaussjax.core.faults import Fault, require
 from gaussjax.core.public import public
 from gaussjax.core.result import Fitted
+from gaussjax.core.settings import is_traced
 from gaussjax.distributions.prediction import Prediction
 from gaussjax.gp.exact import GP
-from gaussjax.gp.inducing import choose_inducing
-from gaussjax.gp.objective import OBJECTIVES, Objective
+from gaussjax.gp.fitting.coarseness import with_coarseness
+from gaussjax.gp.fitting.coordinates import Coordinates
+from gaussjax.gp.fitting.noise_floor import off_floor
+from gaussjax.gp.fitting.objective import OBJECTIVES, Objective
+from gaussjax.gp.fitting.search import Search
 from gaussjax.gp.posterior import Posterior
 from gaussjax.gp.process import Process
-from gaussjax.gp.search import Search
-from gaussjax.gp.starts import scaled_start
+from gaussjax.gp.sparse import SparsePosterior
 from gaussjax.kernels import Matern52
+from gaussjax.optim.descent import MAX_STEPS
 from gaussjax.optim.implicit import at_minimum
 
-_SCALED_STARTS = 3
-_MAX_STEPS = 2000
+_COARSE = 0.1
 
 
 class GPFit(Fitted):
@@ -38,21 +39,33 @@ class GPFit(Fitted):
         posterior: That prior, conditioned on the data.
         converged: Whether nothing was left to gain.
         steps: How many updates the best start took on all the rows.
+        coarseness: For a sparse GP, the share of the variance about the fit that is detail of the
+            function, too fine for the inducing points. Above 0.1, more of them would help.
     """
 
     gp: Any
     posterior: Posterior
     converged: Array
     steps: Array
+    coarseness: Array | None = None
 
     @property
     def log_evidence(self) -> Array:
         """The log marginal likelihood at ``gp``."""
         return self.posterior.log_evidence
 
-    def predict(self, x: Rows) -> Prediction:
-        """The posterior's mean and variance at each row of ``x``."""
-        return self.posterior.predict(x)
+    def predict(self, x: Rows, weights: Any = None) -> Prediction:
+        """The posterior's mean and variance at each row of ``x``, for rows of those weights."""
+        return self.posterior.predict(x, weights)
+
+    def __repr__(self) -> str:
+        share = self.coarseness
+        if share is None or is_traced(share) or share.ndim or not share > _COARSE:
+            return super().__repr__()
+        return (
+            f"{super().__repr__()}\nThis fit is coarse: {float(share):.0%} of the variance about it is "
+            "detail that its inducing points miss. Use more of them, or an exact GP."
+        )
 
 
 @public
@@ -88,9 +101,11 @@ def fit_gp(
         objective: ``"evidence"``, or ``"loo"`` for the leave-one-out log predictive density.
         num_inducing: Fit a ``SparseGP`` on this many of the rows, chosen to cover the rest.
             To move them too, pass the result's ``gp`` to a second fit.
-        optimizer: Any optax optimiser. By default L-BFGS.
-        starts: How many starts to run, in turn: the values in ``gp``, then values scaled to the
-            data, of which there are three by default. With 1, only the given values.
+        optimizer: An optax optimiser, which sees a dict with the paths of ``gaussjax.unconstrain``
+            as keys. By default L-BFGS.
+        starts: How many fresh starts to run: the values in ``gp``, then values that the data
+            suggest, of which there are four by default. The search then tries changes to the best.
+            With 1 there is no search, only a run from the given values.
         max_steps: The most updates for each start. Without it, a plain call that has not
             converged after 2,000 raises ``gaussjax.ConvergenceError``.
         progress: Whether to print the evidence to standard error as the fit goes.
@@ -117,23 +132,18 @@ def fit_gp(
     elif num_inducing < 1 or not isinstance(gp, GP):
         raise ValueError("`num_inducing` must be at least 1, and cannot go with a SparseGP.")
 
-    goal = Objective(gp, (x, y, weights), fixed, bounds, log_prior, objective)
-    scaled = _SCALED_STARTS if starts is None else starts - given
-    origins = jax.vmap(lambda detail: goal.encode(scaled_start(gp, x, y, weights, detail)))(
-        jnp.linspace(0, 1, scaled, dtype=x.dtype)
-    )
-    origins = jax.lax.stop_gradient(jnp.vstack([goal.encode(gp)] * given + [origins]))
-    budget = _MAX_STEPS if max_steps is None else max_steps
-    search, surveyed = Search(goal, origins, given, budget, optimizer, progress), None
-    if num_inducing is not None:
-        # Which rows cover the rest depends on the lengthscales, so those are roughly fitted first.
-        kernel = goal.decode(surveyed := search.survey()).kernel
-        goal = goal.with_inducing(choose_inducing(kernel, x, weights, min(num_inducing, len(x))))
-
-    best = search.run(detached(goal.loss, origins[0]), surveyed)
-    fitted = goal.off_floor(goal.decode(at_minimum(goal.loss, best.params)))
+    goal = Objective(Coordinates(gp, (x, y, weights), fixed, bounds), log_prior, objective)
+    budget = MAX_STEPS if max_steps is None else max_steps
+    best, inducing = Search(goal, given, starts, num_inducing, budget, optimizer, progress).run()
+    goal = goal.with_inducing(inducing)
+    fitted = off_floor(goal.coordinates.decode(at_minimum(goal.loss, best.params)), goal)
     fitted._check(x)
     require(jnp.isfinite(best.value), Fault.NO_START)
-    posterior = fitted._condition(x, y, weights, tiled=False)
+    posterior = fitted._posterior(x, y, weights, tiled=False)
     require(~jnp.isnan(posterior.log_evidence), Fault.GRAM_SINGULAR)
-    return GPFit(fitted, posterior, best.converged, best.steps)
+    if posterior._trend:
+        require((weights > 0).sum() > posterior._trend.design.used.sum(), Fault.UNDETERMINED_TREND)
+    coarseness = None
+    if isinstance(posterior, SparsePosterior):
+        posterior, coarseness = with_coarseness(posterior, goal.rows[2])
+    return GPFit(fitted, posterior, best.converged, best.steps, coarseness)

@@ -1,0 +1,1 @@
+"""Choosing a Gaussian process's hyperparameters."""

@@ -1,0 +1,56 @@
+"""How much of the function a sparse fit has taken for noise.
+
+The bound cannot show it: with too few inducing points it is best at a smooth function and a large
+noise, for which those points do suffice. But that noise is alike in neighbouring rows.
+"""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from gaussjax.core.floats import nonzero
+from gaussjax.core.moments import spread
+from gaussjax.gp.fitting.samples import scattered_rows
+from gaussjax.gp.sparse import SparsePosterior
+
+_PAIRS = 1024
+_CLEAR = 4  # standard errors of a correlation, where some pairs come twice
+
+
+def with_coarseness(posterior: SparsePosterior, weights: Array) -> tuple[SparsePosterior, Array]:
+    """The posterior with that share of its noise counted as function, and its coarseness.
+
+    That is the same share or, if it is larger, that of the variance about the fit which the
+    inducing points leave unexplained.
+    """
+    missed, sums, noise = (
+        _neighbour_correlation(posterior, weights),
+        posterior._sums,
+        posterior._gp.noise,
+    )
+    unexplained = sums.unexplained / (sums.unexplained + sums.rows * noise)
+    return posterior._with(_missed=missed * noise), jnp.maximum(missed, unexplained)
+
+
+def _neighbour_correlation(posterior: SparsePosterior, weights: Array) -> Array:
+    """That of the residuals of nearest neighbours, or 0 if chance explains it.
+
+    They are nearest under the kernel or in standard units, whichever shows more. The kernel knows
+    which columns matter, unless it has given up on them.
+    """
+    x, y = posterior._x, posterior._y
+    kernel, fixed, kept = jax.lax.stop_gradient((posterior._gp.kernel, x, weights > 0))
+    variances, rates = kernel._diagonal(fixed), 1 / nonzero(spread(fixed, 1.0 * kept))
+
+    def neighbours(i: Array) -> Array:
+        by_kernel = variances - 2 * kernel._matrix(fixed[i, :, None], fixed.T)[0]
+        by_units = (((fixed - fixed[i]) * rates) ** 2).sum(1)
+        others = kept & (jnp.arange(len(x)) != i)
+        return jnp.where(others, jnp.stack([by_kernel, by_units]), jnp.inf).argmin(1)
+
+    rows = scattered_rows(weights, min(_PAIRS, len(x)))
+    every = jnp.vstack([rows, jax.lax.map(neighbours, rows).T]).ravel()
+    residuals = jnp.sqrt(nonzero(weights[every])) * (y[every] - posterior._mean(x[every]))
+    own, near = jnp.split(kept[rows] * residuals.reshape(3, -1), [1])
+    correlation = (2 * (own * near).sum(1) / nonzero((own**2 + near**2).sum(1))).max()
+    return jnp.where(correlation > _CLEAR / jnp.sqrt(kept[rows].sum()), correlation, 0)

@@ -1,0 +1,109 @@
+"""The loop that runs an optax optimiser until nothing is left to gain."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+from jax.flatten_util import ravel_pytree
+
+from gaussjax.core.arrays import cast
+from gaussjax.core.floats import eps
+from gaussjax.optim.lbfgs import lbfgs
+
+MAX_STEPS = 2000
+_RECENT = 0.3  # the weight of the last step in the recent gain for each step
+
+
+class Run(NamedTuple):
+    """The best iterate of a run. ``value`` is infinite if the loss never was finite."""
+
+    params: Array
+    value: Array
+    steps: Array
+    converged: Array
+
+    @classmethod
+    def before(cls, start: Array) -> "Run":
+        """The state of a run that has evaluated nothing yet."""
+        return cls(start, jnp.array(jnp.inf, start.dtype), jnp.int32(-1), jnp.array(False))
+
+
+Monitor = Callable[[Run, Array], Array]
+"""Sees the best iterate and about what a step now gains, and says whether to go on."""
+
+
+def descend(
+    loss: Callable[[Array], Array],
+    start: Array,
+    max_steps: Any,
+    *,
+    optimizer: optax.GradientTransformation | None = None,
+    tolerance: Any = 1e-9,
+    monitor: Monitor | None = None,
+    in_units: Callable[[Array], Array] | None = None,
+) -> Run:
+    """Minimise a loss of order 1, such as a mean over rows, in parameters of order 1.
+
+    Args:
+        loss: A function of a vector. Nothing that it closes over may carry a derivative.
+        start: Where to begin.
+        max_steps: The most updates to make. With 0, the loss is evaluated at ``start``.
+        optimizer: By default, L-BFGS.
+        tolerance: A gain in the loss that is not worth another step.
+        monitor: Called after each evaluation.
+        in_units: Maps the gradient to that in parameters of order 1, if these are not.
+    """
+    tolerance = jnp.maximum(tolerance, 8 * eps(start)).astype(start.dtype)
+    optimizer = optax.with_extra_args_support(optimizer or lbfgs(tolerance))
+
+    def step(carry: tuple[Array, Any, Run, Array, Array]) -> Any:
+        params, state, best, pace, _ = carry
+        value, grad = jax.value_and_grad(loss)(params)
+        updates, state = optimizer.update(
+            grad,
+            state,
+            params,
+            value=value,
+            grad=grad,
+            value_fn=lambda p: loss(p.astype(start.dtype)),
+        )
+        better, steepness = value < best.value, ((in_units(grad) if in_units else grad) ** 2).sum()
+        gain = jnp.where(best.steps < 0, steepness, best.value - value)
+        pace = jnp.where(better, pace + _RECENT * (gain - pace), pace)
+        # An optimiser that cannot tell when it has finished is judged by its gradient.
+        flat = (steepness < tolerance) & (value < best.value + tolerance)
+        best = Run(
+            jnp.where(better, params, best.params),
+            jnp.where(better, value, best.value),
+            best.steps + 1,
+            getattr(state, "finished", flat),
+        )
+        params = optax.apply_updates(params, updates)
+        going = jnp.isfinite(best.value) & jnp.isfinite(params).all()
+        going &= ~best.converged & (best.steps < max_steps)
+        going &= monitor(best, pace) if monitor else True
+        return params, cast(state, start.dtype), best, pace, going
+
+    state = cast(optimizer.init(start), start.dtype)
+    first = start, state, Run.before(start), jnp.zeros((), start.dtype), jnp.array(True)
+    return jax.lax.while_loop(lambda carry: carry[-1], step, first)[2]
+
+
+def on_a_tree(
+    optimizer: optax.GradientTransformation | None, unravel: Callable[[Array], Any]
+) -> optax.GradientTransformationExtraArgs | None:
+    """``optimizer`` as one on vectors, which it sees as the pytrees that ``unravel`` makes."""
+    if optimizer is None:
+        return None
+    inner = optax.with_extra_args_support(optimizer)
+
+    def update(grad: Array, state: Any, params: Array, /, **extra: Any) -> Any:
+        loss = extra["value_fn"]
+        extra |= {"grad": unravel(grad), "value_fn": lambda tree: loss(ravel_pytree(tree)[0])}
+        updates, state = inner.update(extra["grad"], state, unravel(params), **extra)
+        return ravel_pytree(updates)[0].astype(params.dtype), state
+
+    return optax.GradientTransformationExtraArgs(lambda params: inner.init(unravel(params)), update)

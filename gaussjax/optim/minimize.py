@@ -1,0 +1,146 @@
+"""Minimising any function of a pytree."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+from jax.flatten_util import ravel_pytree
+
+from gaussjax.core.arguments import Data, Integers
+from gaussjax.core.constants import isolated
+from gaussjax.core.derivatives import detached
+from gaussjax.core.devices import lanes_in_turn
+from gaussjax.core.faults import Fault, require
+from gaussjax.core.float64 import FLOAT32
+from gaussjax.core.model import Function, Model
+from gaussjax.core.precision import stated_precision
+from gaussjax.core.public import public
+from gaussjax.core.result import Fitted
+from gaussjax.core.shapes import expect_shape
+from gaussjax.optim.descent import MAX_STEPS, on_a_tree
+from gaussjax.optim.implicit import at_minimum
+from gaussjax.optim.rescaled import descend_in_any_units
+from gaussjax.optim.unconstrained import unconstrain
+
+
+class _Parameters(Model):
+    """A user's pytree, as a model: its arrays are parameters and the rest is static."""
+
+    boxed: Any = Function()  # a tuple of that one tree
+
+    def _needs_float64(self) -> bool:
+        return True
+
+
+class Minimum(Fitted):
+    """What ``minimize`` found.
+
+    Attributes:
+        value: The loss at ``params``.
+        converged: Whether nothing was left to gain.
+        steps: How many updates it took.
+    """
+
+    found: _Parameters = dataclasses.field(repr=False)
+    value: Array
+    converged: Array
+    steps: Array
+
+    @property
+    def params(self) -> Any:
+        """The best parameters, with the structure that went in."""
+        return self.found.boxed[0]
+
+    def _shown(self) -> dict[str, Any]:
+        return {"params": self.params} | super()._shown()
+
+
+def minimize(
+    loss: Callable[[Any], Any],
+    params: Any,
+    *,
+    optimizer: optax.GradientTransformation | None = None,
+    max_steps: Any = None,
+) -> Minimum:
+    """Find a local minimum of ``loss``, whatever the units of it and of its parameters.
+
+    The result is differentiable in all that ``loss`` closes over, at the optimum.
+
+    Args:
+        loss: Maps ``params`` to a number. It is computed in float64.
+        params: Any pytree. Its numbers and float arrays are fitted, but for a module's state. The
+            positive parameters of a GP or a kernel in it stay positive.
+        optimizer: Any optax optimiser. By default L-BFGS. It sees the structure of ``params``,
+            with a GP or a kernel as ``gaussjax.unconstrain`` gives it.
+        max_steps: The most updates. Without it, a plain call that has not converged after 2,000
+            raises ``gaussjax.ConvergenceError``.
+
+    Examples:
+        >>> year, sales = jnp.array([2020, 2021, 2022]), jnp.array([10, 13, 16])
+        >>> def loss(line):
+        ...     return jnp.sum((line["slope"] * year + line["intercept"] - sales) ** 2)
+        >>> best = gj.minimize(loss, {"slope": 0.0, "intercept": 0.0})
+        >>> print(f"{best.params['slope']:.3f}")
+        3.000
+    """
+    arrays = [leaf for leaf in jax.tree.leaves(params) if hasattr(leaf, "dtype")]
+    single = {stated_precision(array, array) for array in arrays} - {None} == {FLOAT32}
+    params = jax.tree.map(lambda a: np.float64(a) if type(a) in (int, float) else a, params)
+    like = np.zeros(0, "float32" if single else "float64")
+    return _minimize(loss, _Parameters((params,)), like, optimizer, max_steps)
+
+
+@public
+def _minimize(
+    loss: Callable[[Any], Any],
+    params: _Parameters,
+    like: Data,  # which only sets the precision of the answer
+    optimizer: optax.GradientTransformation | None,
+    max_steps: Integers = None,
+) -> Minimum:
+    free, rebuild = unconstrain(params)
+    tree, places = _as_given(params, free)
+    start, unravel = ravel_pytree(tree)
+    start = jax.lax.stop_gradient(start.astype(like.dtype))
+
+    def decode(vector: Array) -> _Parameters:
+        return rebuild(dict(zip(places, jax.tree.leaves(unravel(vector)), strict=True)))
+
+    def vector_loss(vector: Array) -> Array:
+        value = jnp.asarray(isolated(loss, decode(vector).boxed[0]))
+        expect_shape("loss(params)", value, ())
+        return value.astype(like.dtype)
+
+    logarithms = np.repeat(np.isin(places, rebuild.logged), [free[path].size for path in places])
+    search = functools.partial(
+        descend_in_any_units,
+        detached(vector_loss, start),
+        start,
+        MAX_STEPS if max_steps is None else max_steps,
+        logarithms,
+        optimizer=on_a_tree(optimizer, unravel),
+    )
+    run = lanes_in_turn(search)
+    require(jnp.isfinite(run.value), Fault.LOSS_NOT_FINITE)
+    best = at_minimum(vector_loss, run.params)
+    return Minimum(decode(best), vector_loss(best), run.converged, run.steps)
+
+
+def _as_given(params: _Parameters, free: dict[str, Array]) -> tuple[Any, list[str]]:
+    """The ``free`` values in the user's own structure, and the path of each of its leaves."""
+
+    def paths(keys: Any, node: Any) -> Any:
+        path = "boxed[0]" + jax.tree_util.keystr(keys)
+        if isinstance(node, Model):
+            inside = (name for name in free if name.startswith(f"{path}."))
+            return {name.removeprefix(f"{path}."): name for name in inside}
+        return path if path in free else None
+
+    tree = jax.tree.map_with_path(paths, params.boxed[0], is_leaf=lambda a: isinstance(a, Model))
+    return jax.tree.map(free.__getitem__, tree), jax.tree.leaves(tree)
