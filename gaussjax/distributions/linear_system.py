@@ -141,7 +141,7 @@ def update(
 
 
 def _keeps_digits(found: Posterior, prior: Array, matrix: Array, sizes: Array) -> Array:
-    """Whether the rounding of an update, by readings of these ``sizes``, is small beside its result.
+    """Whether an update by readings of these ``sizes`` has rounded little beside its result.
 
     Under a vague prior one reading can throw the mean far beyond the data, and the next one brings
     it back with the rounding of that distance. Where a second try is cheap, any doubt will do.

@@ -182,8 +182,8 @@ class SparsePosterior(Posterior):
 
     def _extended(self, x: Array, y: Array, weights: Array, stored: dict[str, Array]) -> Self:
         sums = jax.tree.map(jnp.add, self._sums, self._gp._sums(self._factor, x, y, weights))
-        after = self._gp._from_sums(self._factor, sums, stored)
-        return after._with(_status=self._status, columns=self.columns, _missed=self._missed)
+        after = vars(self._gp._from_sums(self._factor, sums, stored))
+        return self._with(**after | {"columns": self.columns, "_missed": self._missed})
 
     def _drawn_alpha(self, key: Array, prior_draw: Callable[[Array], Array]) -> Array:
         white = jax.random.normal(key, self._alpha.shape, self._alpha.dtype)

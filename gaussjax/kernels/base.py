@@ -111,7 +111,7 @@ class Kernel(Model):
         names = [name for name in self._dynamic if self._domain(name)]
         names = ["variance"] if "variance" in self._dynamic else names
 
-        def scaled(logs: dict[str, Array]) -> Self:
+        def scaled(logs: dict[str, Array]) -> Any:
             return self._with(**{name: vars(self)[name] * jnp.exp(logs[name]) for name in names})
 
         def log_level(logs: dict[str, Array]) -> Array:

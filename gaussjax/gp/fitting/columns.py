@@ -1,6 +1,6 @@
 """What single columns say about the lengthscales and periods that measure them."""
 
-from typing import NamedTuple
+import dataclasses
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,8 @@ from gaussjax.core.floats import eps, nonzero
 from gaussjax.core.moments import spread, weighted_mean
 
 
-class Columns(NamedTuple):
+@dataclasses.dataclass
+class Columns:
     """Some columns of the kernels' inputs, each sorted, with the rows of weight 0 last."""
 
     measures: np.ndarray  # for each column, a mask of the parameter that measures it
@@ -88,6 +89,6 @@ class Columns(NamedTuple):
             z = (ratio - 1) * jnp.sqrt(3 * rows * self.count / (2 * (2 * rows - 1) * (rows - 1)))
             return jnp.where(3 * rows <= self.count, z, 0)
 
-        runs = 2.0 ** np.arange(1, max(np.log2(len(values) / 3) + 1e-9, 2))
-        scores = jax.lax.map(z_score, runs := jnp.asarray(runs, values.dtype))
+        runs = jnp.asarray(2.0 ** np.arange(1, max((len(values) // 3).bit_length(), 2)))
+        scores = jax.lax.map(z_score, runs)
         return scores.max(0), self.span(runs[scores.argmax(0)])

@@ -44,7 +44,7 @@ class Coordinates:
     def __init__(
         self, gp: Process, rows: TrainingRows, fixed: Any, bounds: dict[str, Any] | None
     ) -> None:
-        self.fixed, self.rows = fixed, rows
+        self.gp, self.fixed, self.rows = gp, fixed, rows
         x, y, weights = jax.lax.stop_gradient(rows)
         free, self.rebuild = unconstrain(gp, fixed)
         self.paths = np.array([path for path in sorted(free) for _ in range(free[path].size)], str)
@@ -63,7 +63,7 @@ class Coordinates:
 
     def fields(self, x: Array) -> Iterator[tuple[str, Kernel, Array]]:
         """The path of each free positive field of a kernel, that kernel, and the rows it sees."""
-        for start, kernel, inputs in jax.lax.stop_gradient(self.rebuild.model).kernel._parts(x):
+        for start, kernel, inputs in jax.lax.stop_gradient(self.gp).kernel._parts(x):
             for path in (f"kernel{start}.{name}" for name in kernel._dynamic):
                 if path in self.rebuild.logged:
                     yield path, kernel, inputs

@@ -63,8 +63,8 @@ class GPFit(Fitted):
         if share is None or is_traced(share) or share.ndim or not share > _COARSE:
             return super().__repr__()
         return (
-            f"{super().__repr__()}\nThis fit is coarse: {float(share):.0%} of the variance about it is "
-            "detail that its inducing points miss. Use more of them, or an exact GP."
+            f"{super().__repr__()}\nThis fit is coarse: {float(share):.0%} of the variance about "
+            "it is detail that its inducing points miss. Use more of them, or an exact GP."
         )
 
 

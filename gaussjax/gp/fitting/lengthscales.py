@@ -33,7 +33,7 @@ class Lengthscales:
         self.varies = ~jnp.isnan(self.width)
 
     def shrinkage(self, detail: Array, d: int) -> Array:
-        """From a standard deviation to, at ``detail`` 1, a few gaps between rows of ``d`` columns."""
+        """From a standard deviation to, at ``detail`` 1, a few gaps between rows in d columns."""
         columns = self.columns
         reach = jnp.minimum(0.2, 8 * columns.count ** (-1 / d)) ** detail
         # Evenly spread values span √12 standard deviations. Bunched ones have closer neighbours.

@@ -50,7 +50,7 @@ class Objective:
         self.inspected = jax.lax.stop_gradient(self.rows)
         if len(x) > _INSPECTED_ROWS:
             sample = scattered_rows(self.rows[2], _INSPECTED_ROWS)
-            self.inspected = tuple(array[sample] for array in self.inspected)
+            self.inspected = jax.tree.map(lambda array: array[sample], self.inspected)
         self.lengths = self.columns(
             lambda name, kernel: name == "lengthscale" and isinstance(kernel, Stationary)
         )

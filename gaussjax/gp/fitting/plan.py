@@ -23,9 +23,7 @@ class Kind(enum.IntEnum):
     OWN = enum.auto()  # with a parameter of a user's kernel as a distance: which, to what power
     WEAK = enum.auto()  # the best so far, plus a faint function of what its residuals vary with
     SHORT = enum.auto()  # the best so far, but short in what its residuals vary with
-    TOGGLE = (
-        enum.auto()
-    )  # the best so far, with one column brought in, left out or shortened: which
+    TOGGLE = enum.auto()  # the best so far, with a column brought in, left out or shortened: which
     LAST_GIVEN = enum.auto()  # the given values on all the rows, after a search on samples
 
 

@@ -32,7 +32,7 @@ Loss = Callable[[Array], Array]
 
 
 class _Race(NamedTuple):
-    """When a run that is behind the best is given up. These suit scripts/benchmarks/gp_search.py."""
+    """When a run behind the best is given up. These suit scripts/benchmarks/gp_search.py."""
 
     patience: int  # the steps in which its recent pace must close the gap
     grace: int  # the steps that it gets regardless
@@ -137,7 +137,7 @@ class Search:
         return ~(hopeless | same) | (gap < 0)
 
     def _survey(self, origin: Array, best: Run, wanted: Array) -> tuple[Array, Array]:
-        """Where a run from ``origin`` ends on a sample, and whether it clearly beats ``best`` there."""
+        """Where a run from ``origin`` ends on a sample, and whether it beats ``best`` there."""
         (x, _, weights), coordinates = self.objective.rows, self.objective.coordinates
         size = min(_SURVEY_ROWS, len(x))
         sample = neighbourhoods(coordinates.decode(origin).kernel, x, weights, size)

@@ -31,7 +31,7 @@ class Starts:
 
     def __init__(self, objective: Objective, given: bool, count: int | None, surveys: bool) -> None:
         self.objective, self.coordinates = objective, objective.coordinates
-        self.given = self.coordinates.encode(self.coordinates.rebuild.model)
+        self.given = self.coordinates.encode(self.coordinates.gp)
         self.lengths = objective.lengths and Lengthscales(objective.lengths, self.coordinates)
         self.periods = objective.columns(lambda name, _: name == "period")
         self.own = objective.columns(_is_own)
@@ -99,7 +99,7 @@ class Starts:
     def _home(self, best: Array) -> Array:
         """Smooth and noisy, in the data's units, with the best periods and user's parameters."""
         coordinates, (x, y, weights) = self.coordinates, self.objective.inspected
-        gp, kept = coordinates.rebuild.model, (weights > 0).astype(x.dtype)
+        gp, kept = coordinates.gp, (weights > 0).astype(x.dtype)
         if not coordinates.unitless.all():
             mixed = jnp.where(coordinates.unitless, self.given, best)
             gp = coordinates.decode(coordinates.unfolded(mixed))
