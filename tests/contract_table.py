@@ -317,6 +317,20 @@ def sparse_gp(unit, x, y, weights, x_new, lengthscale, noise, matrix):
     return used_posterior(unit, sparse, x, y, weights, x_new)
 
 
+@row(slow=True)
+def gp_with_a_trend(unit, x, y, weights, x_new, lengthscale, noise):
+    gp = model(unit, lengthscale, noise).replace(mean=gj.Trend())
+    posterior = gp.condition(unit * x, unit * y, weights=weights)
+    predictions = posterior.predict(unit * x_new), *posterior.components(unit * x_new)
+    return (
+        gp.log_evidence(unit * x, unit * y, weights=weights)
+        + log_unit(unit, weights)
+        - np.log(unit),
+        jnp.stack([part.latent_interval(0.9)[0] for part in predictions]) / unit,
+        posterior.trend.std[1:],
+    )
+
+
 @row(rtol=1e-4, rtol32=1e-2, slow=True)
 def fit_gp_with_options(unit, x, y, weights, noise):
     def log_prior(gp):

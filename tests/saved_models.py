@@ -1,6 +1,7 @@
 """A value of each kind, and a question to ask it.
 
-Run as a script, this writes the files of the current format. Those of a released one never change.
+Run as a script, this writes the files that are missing: all of them for a new format, and else
+those of new kinds, in `added`. The files of a released version never change.
 """
 
 from pathlib import Path
@@ -33,6 +34,11 @@ def sparse():
     return gj.SparseGP(kernels.RBF(), 0.1, X[:3]).condition(X, Y)
 
 
+def trend_fit():
+    gp = gj.GP(kernels.Spherical() + kernels.Cosine(), 0.1, gj.Trend([0]))
+    return gj.fit_gp(X, Y, gp, num_inducing=6, starts=1, max_steps=3)
+
+
 def density(value):
     return value.log_prob(X)
 
@@ -62,6 +68,11 @@ KINDS = {
     "sensors": (lambda: gj.fuse_sensors(Y, LABELS), lambda fusion: fusion.log_prob(Y)),
     "gp": (gp, lambda gp: gp.kernel(X[:2])),
     "gp_fit": (lambda: gj.fit_gp(X, Y), predict),
+    "trend_fit": (trend_fit, lambda fit: [*predict(fit), fit.posterior.trend.cov]),
+    "minimum": (
+        lambda: gj.minimize(lambda p: p["a"] ** 4 - p["a"], {"a": 1.0}),
+        lambda m: m.params,
+    ),
     "sparse_posterior": (sparse, predict),
     "sample_path": (lambda: sparse().sample_path(jax.random.key(0), 8), call),
     "prediction": (lambda: gj.ols(X, Y).predictive(X), lambda prediction: prediction.log_prob(Y)),
@@ -93,6 +104,8 @@ KINDS = {
 
 if __name__ == "__main__":
     jax.config.update("jax_enable_x64", True)
-    (folder := FOLDER / f"v{storage.FORMAT}").mkdir(parents=True)
+    current = FOLDER / f"v{storage.FORMAT}"
+    (folder := FOLDER / "added" if current.exists() else current).mkdir(exist_ok=True)
     for name, (build, ask) in KINDS.items():
-        gj.save(folder / f"{name}.npz", {"value": (value := build()), "answer": ask(value)})
+        if not any((place / f"{name}.npz").exists() for place in (current, folder)):
+            gj.save(folder / f"{name}.npz", {"value": (value := build()), "answer": ask(value)})

@@ -53,6 +53,12 @@ def test_a_search_compiles_its_fit_once(run, compilations):
     assert sum("(propose)" in name for name in names) == 1
 
 
+@pytest.mark.slow
+def test_the_components_of_co2_are_drawn(run, tmp_path):
+    assert "period=1" in run("co2_components.py", "--figure", tmp_path / "figure.png")
+    assert pyplot.imread(tmp_path / "figure.png").std() > 0
+
+
 def test_many_gps_from_a_file(run, rng, tmp_path):
     x = rng.uniform(0, 9, (3, 20))
     np.savez(tmp_path / "in.npz", x=x, y=np.sin(x) * [[1], [np.nan], [2]])

@@ -51,7 +51,7 @@ def test_files_of_every_format_open_and_survive_another_round(file, tmp_path):
 
 def test_every_exported_kind_has_a_file():
     headers = "".join(
-        np.load(file)["__gaussjax__"].item().decode() for file in FOLDER.glob("v1/*.npz")
+        np.load(file)["__gaussjax__"].item().decode() for file in FOLDER.glob("*/*.npz")
     )
     exported = {
         getattr(module, name) for module in (gj, gj.kernels, gj.basis) for name in module.__all__

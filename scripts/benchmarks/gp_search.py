@@ -5,6 +5,7 @@ their results are scored with the best constant mean and scale. The many starts 
 """
 
 import argparse
+import itertools
 import json
 import time
 import warnings
@@ -133,7 +134,9 @@ def main():
     (folder := options.results / str(options.seed)).mkdir(parents=True, exist_ok=True)
     for name in options.names:
         found, began = {}, time.perf_counter()
-        for problem in sorted(sum(groups.values(), []), key=lambda problem: problem.x.shape):
+        for problem in sorted(
+            itertools.chain(*groups.values()), key=lambda problem: problem.x.shape
+        ):
             with warnings.catch_warnings(action="ignore"):
                 found[problem.name] = CONTENDERS[name](problem)
             (folder / f"{name}.json").write_text(json.dumps(found))

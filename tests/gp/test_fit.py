@@ -199,6 +199,19 @@ def test_lengthscales_stop_where_whole_numbers_no_longer_tell_them_apart(dtype):
         assert np.isfinite(fit.predict(x + 100).mean).all()
 
 
+def long_double_evidence(gp, x, y):
+    """That of the default model on one column, by Gaussian elimination."""
+    x, value = np.longdouble(x), 0
+    s = np.sqrt(np.longdouble(5)) * np.abs(x[:, None] - x) / float(gp.kernel.lengthscale[0])
+    cov = float(gp.kernel.variance) * (1 + s + s * s / 3) * np.exp(-s)
+    cov, residual = cov + float(gp.noise) * np.eye(len(x)), np.longdouble(y) - float(gp.mean)
+    while len(cov):
+        value -= (residual[0] ** 2 / cov[0, 0] + np.log(2 * np.pi * cov[0, 0])) / 2
+        gain = cov[1:, 0] / cov[0, 0]
+        cov, residual = cov[1:, 1:] - np.outer(gain, cov[0, 1:]), residual[1:] - gain * residual[0]
+    return float(value)
+
+
 @pytest.mark.parametrize("num_inducing", [None, 30])
 @pytest.mark.parametrize(("slope", "std"), [(300, 0.2), (30, 0.01), (3000, 0.5)])
 def test_small_noise_on_a_steep_trend(slope, std, num_inducing, way, rng):
@@ -206,8 +219,9 @@ def test_small_noise_on_a_steep_trend(slope, std, num_inducing, way, rng):
     y = way.exact(slope * x + 5 * std * np.sin(x) + errors)
     fit = gj.fit_gp(way(x), way(y), num_inducing=num_inducing)
     assert_close(fit.gp.noise, errors.var(), 0.1)
-    exact = gp_evidence(jax.tree.map(np.float64, fit.gp), x, y - float(fit.gp.mean))
-    assert exact - 1 < fit.log_evidence < exact + 0.01
+    # Here the rounding of a float64 kernel matrix moves an evidence by a tenth of a nat either way.
+    below, above = (1, 0.01) if num_inducing else (0.2, 0.2)
+    assert -below < fit.log_evidence - long_double_evidence(fit.gp, x, y) < above
 
 
 def test_a_straight_trend_does_not_inflate_the_noise(x64_off, rng):

@@ -1,10 +1,11 @@
 """Results from the literature, on public data."""
 
+import equinox as eqx
 import numpy as np
 import pytest
 
 import gaussjax as gj
-from gaussjax.kernels import RBF, Periodic, RationalQuadratic
+from gaussjax.kernels import RBF, Periodic, RationalQuadratic, Spherical
 
 
 def mauna_loa(a1, l1, a2, l2, lp, a3, l3, alpha, a4, l4, noise_variance):
@@ -56,3 +57,47 @@ def test_uci_error_over_ten_folds(name, reference):
     published, tolerance = reference.expected(name, "mean_test_rmse")
     print(f"{name}: RMSE {error:.3f}, published {published}")
     assert error <= published + tolerance["atol"]
+
+
+def meuse(reference):
+    table = reference.table("meuse")
+    x = np.column_stack([table.x, table.y, table.dist**0.5, table.ffreq == 2, table.ffreq == 3])
+    return x, np.log(table.zinc), Spherical(880.0, 0.1).on([0, 1])
+
+
+def geostatistics(gp):
+    return [gp.kernel.kernel.variance, gp.noise, gp.kernel.kernel.lengthscale]
+
+
+def test_meuse_by_restricted_likelihood(reference, x64_off):
+    x, y, kernel = meuse(reference)
+    fit = gj.fit_gp(x, y, gj.GP(kernel, 0.05, gj.Trend([2, 3, 4])), starts=1)
+    reference.check("meuse", "reml_loglik", fit.log_evidence)
+    reference.check("meuse", "reml_parameters", geostatistics(fit.gp))
+    reference.check("meuse", "reml_coefficients", fit.posterior.trend.mean)
+    reference.check("meuse", "reml_standard_errors", fit.posterior.trend.std)
+
+
+class Line(eqx.Module):
+    coefficients: np.ndarray
+
+    def __call__(self, point):
+        return self.coefficients[0] + point[2:] @ self.coefficients[1:]
+
+
+def test_meuse_by_maximum_likelihood(reference, x64_off):
+    x, y, kernel = meuse(reference)
+    fit = gj.fit_gp(x, y, gj.GP(kernel, 0.05, Line(np.array([y.mean(), 0, 0, 0]))), starts=1)
+    reference.check("meuse", "ml_aic", 14 - 2 * fit.log_evidence)
+    reference.check("meuse", "ml_parameters", geostatistics(fit.gp))
+    reference.check("meuse", "ml_coefficients", fit.gp.mean.coefficients)
+    trend = fit.gp.replace(mean=gj.Trend([2, 3, 4])).condition(x, y).trend
+    reference.check("meuse", "ml_coefficients", trend.mean)
+
+
+def test_meuse_by_ordinary_kriging(reference, x64_off):
+    x, y, _ = meuse(reference)
+    left_out = gj.GP(Spherical(874.0, 0.59), 0.04, gj.Trend([])).condition(x[:, :2], y).loo()
+    squares = (left_out.mean - y.to_numpy()) ** 2
+    scores = [squares.mean() ** 0.5, (squares / left_out.observed_var).mean()]
+    reference.check("meuse", "ordinary_kriging_loo", scores)

@@ -108,7 +108,7 @@ def test_paths_have_the_uncertainty_of_the_trend(sparse, rows):
 
 @both
 def test_derivatives_of_the_restricted_likelihood(sparse, rows, rng):
-    x, y, weights = rows
+    x = rows[0]
     moves = [rng.normal(size=part.shape) / 10 for part in rows]
 
     def along(t, evidence):

@@ -115,3 +115,43 @@ def test_matern12_has_finite_gradients_at_repeated_points():
 def test_impossible_kernels_are_named(build, words):
     with pytest.raises(ValueError, match=words):
         build()
+
+
+def test_spherical_and_cosine_follow_their_formulas(rng):
+    x = rng.uniform(0, 3, (40, 3))
+    r = np.minimum(np.linalg.norm(gaps := x[:, None] - x, axis=2) / 2, 1)
+    spherical, cosine = kernels.Spherical(2.0, 1.5)(x), kernels.Cosine([2, 3, 5], 1.5)(x)
+    assert_close(spherical, 1.5 * (1 - 1.5 * r + r**3 / 2), atol=1e-14)
+    assert_close(cosine, 1.5 * np.cos(2 * np.pi * gaps @ [1 / 2, 1 / 3, 1 / 5]), atol=1e-14)
+    assert min(np.linalg.eigvalsh(spherical)[0], np.linalg.eigvalsh(cosine)[0]) > -1e-12
+    with pytest.raises(ValueError, match="up to 3 columns"):
+        kernels.Spherical()(np.ones((2, 4)))
+
+
+@pytest.mark.parametrize("kernel", [kernels.Spherical([2, 1], 1.5), kernels.Cosine([2, 3], 1.5)])
+def test_their_paths_have_that_covariance(kernel, rng):
+    x, prior = (
+        rng.uniform(0, 2, (5, 2)),
+        gj.GP(kernel, 1).condition(np.ones((1, 2)), 0, weights=[0]),
+    )
+    keys = jax.random.split(jax.random.key(0), 20_000)
+    draws = jax.vmap(lambda key: prior.sample_path(key, 4)(x))(keys)
+    assert_close(draws.T @ draws / len(draws), kernel(x), atol=0.06)
+
+
+class SpectralMixture(kernels.Kernel):
+    sizes: np.ndarray = kernels.positive(np.array([1.0, 2.0, 3.0]))
+    frequencies: np.ndarray = kernels.positive(((1.0, 2.0),) * 3)
+
+    def evaluate(self, a, b):
+        return self.sizes @ jnp.cos(self.frequencies @ (a - b))
+
+
+def test_a_positive_parameter_may_have_any_shape(rng):
+    x = rng.normal(size=(20, 2))
+    assert_close(SpectralMixture()(x), 6 * np.cos((x[:, None] - x) @ [1, 2]))
+    y = np.cos(x @ [1.2, 1.9]) + 0.05 * rng.normal(size=20)
+    kernel = gj.fit_gp(x, y, gj.GP(SpectralMixture(), 0.1), starts=1).gp.kernel
+    assert_close(kernel.frequencies[kernel.sizes.argmax()], np.array([1.2, 1.9]), 0.1)
+    with pytest.raises(ValueError, match="`sizes` must be positive"):
+        SpectralMixture([1, 0, 2])

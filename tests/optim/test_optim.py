@@ -6,8 +6,8 @@ from oracles import assert_close
 
 import gaussjax as gj
 from gaussjax.kernels import RBF, Periodic
-from gaussjax.optim.implicit import at_minimum
 from gaussjax.optim.descent import descend
+from gaussjax.optim.implicit import at_minimum
 
 
 def rosenbrock(p):

@@ -78,6 +78,10 @@ class Lengthscales:
         drawn = jnp.where(ranks < 1, scaled - _SHORTER * ranks, self.width + 2 * _IN_USE)
         return jnp.where(self.varies, drawn, scaled)
 
+    def are_white(self, vector: Array) -> Array:
+        """Whether one is shorter than a gap between rows, so that the kernel acts as noise."""
+        return (vector < self.columns.log_norms(self.columns.span(jnp.ones(())))).any()
+
     def saturated(self, vector: Array) -> Array:
         """With all the unused columns alike."""
         return jnp.fmin(vector, self.width + _UNUSED)

@@ -26,6 +26,7 @@ _SURVEY_ABOVE = 768
 _SURVEY_STEPS = 100
 _TETHER = 2.0  # the standard deviation of the pull towards a start, in log units
 _UNNOTICED = 0.005  # nats
+_CHANCE = 1.5  # nats, which a kernel that takes the place of the noise often gains on pure noise
 _SLIGHT = 0.3  # nats: a run that may at best gain this on another is not worth finishing
 
 Loss = Callable[[Array], Array]
@@ -97,7 +98,11 @@ class Search:
             monitor = functools.partial(self._monitor, starts, number, best.run)
             climb = functools.partial(self._climb, choose(as_given, origin, surveyed), surveyed)
             found = jax.lax.cond(wanted, lambda: climb(monitor), lambda: best)
-            better = found.run.value < best.run.value - _UNNOTICED / objective.count
+            white = starts.imitates_noise(found.run.params) & ~starts.imitates_noise(
+                best.run.params
+            )
+            margin = jnp.where(white & ~as_given, _CHANCE, _UNNOTICED) / objective.count
+            better = found.run.value < best.run.value - margin
             return number + 1, choose(better, found, best), unseen | better
 
         x, nothing = objective.rows[0], Run.before(starts.coordinates.unfolded(starts.given))

@@ -16,10 +16,13 @@ from gaussjax.gp.fitting.lengthscales import Lengthscales
 from gaussjax.gp.fitting.objective import Objective
 from gaussjax.gp.fitting.periods import likely_periods
 from gaussjax.gp.fitting.plan import PERIOD_TRIES, POWERS, Kind, plan_search
+from gaussjax.gp.process import Process
 from gaussjax.gp.trend import Design, Trend
 from gaussjax.kernels import Kernel
+from gaussjax.optim.rescaled import descend_in_any_units
 
 _SPARE_WORK = 250_000  # for the optional starts, in entries of the kernel matrix
+_MAX_MEAN_PARAMETERS, _MEAN_STEPS = 32, 500  # for least squares, which would overfit a network
 
 
 class Starts:
@@ -32,6 +35,7 @@ class Starts:
     def __init__(self, objective: Objective, given: bool, count: int | None, surveys: bool) -> None:
         self.objective, self.coordinates = objective, objective.coordinates
         self.given = self.coordinates.encode(self.coordinates.gp)
+        self.home = self.given if given and count == 1 else self._home()
         self.lengths = objective.lengths and Lengthscales(objective.lengths, self.coordinates)
         self.periods = objective.columns(lambda name, _: name == "period")
         self.own = objective.columns(_is_own)
@@ -64,7 +68,9 @@ class Starts:
             y = jax.lax.cond((on_residuals & unseen) | last_try, residuals, lambda: y)
 
         ratio, best = self._signal_to_noise(best), self.coordinates.folded(best)
-        home, wanted = self._home(best), jnp.array(True)
+        home, wanted = self.home, jnp.array(True)
+        if self.periods:
+            home = jnp.where(self.periods.measures.any(0), best, home)
         detail = jnp.where(kind == Kind.SCALED, option, (kind == Kind.RANDOM) * draws[-1] / 2)
         start = home + detail * math.log(0.01) * (self.coordinates.paths == "noise")
         starts = {Kind.GIVEN: self.given, Kind.LAST_GIVEN: self.given}
@@ -92,17 +98,34 @@ class Starts:
             a, b = self.lengths.saturated(a), self.lengths.saturated(b)
         return jnp.abs(a - b).max(initial=0)
 
+    def imitates_noise(self, params: Array) -> Array:
+        vector = self.coordinates.folded(params)
+        return self.lengths.are_white(vector) if self.lengths else jnp.array(False)
+
     def _signal_to_noise(self, params: Array) -> Array:
         gp, (x, _, weights) = self.coordinates.decode(params), self.objective.inspected
         return (weights * gp.kernel._diagonal(x)).max() / nonzero(gp.noise)
 
-    def _home(self, best: Array) -> Array:
-        """Smooth and noisy, in the data's units, with the best periods and user's parameters."""
+    def _with_least_squares_mean(self) -> Process:
+        """The given GP, with a mean of a few parameters fitted before the kernel can stand in."""
         coordinates, (x, y, weights) = self.coordinates, self.objective.inspected
-        gp, kept = coordinates.gp, (weights > 0).astype(x.dtype)
-        if not coordinates.unitless.all():
-            mixed = jnp.where(coordinates.unitless, self.given, best)
-            gp = coordinates.decode(coordinates.unfolded(mixed))
+        (own,) = np.nonzero(np.char.startswith(coordinates.paths, "mean") & ~coordinates.unitless)
+        if not 0 < len(own) <= min(_MAX_MEAN_PARAMETERS, len(x) / 3):
+            return coordinates.gp
+        start = coordinates.unfolded(self.given)
+
+        def squares(values: Array) -> Array:
+            return weights @ (y - coordinates.decode(start.at[own].set(values))._mean_at(x)) ** 2
+
+        found = descend_in_any_units(squares, start[own], _MEAN_STEPS, np.zeros(len(own), bool))
+        return coordinates.gp._with(
+            mean=vars(coordinates.decode(start.at[own].set(found.params)))["mean"]
+        )
+
+    def _home(self) -> Array:
+        """Smooth and noisy, in the data's units."""
+        coordinates, (x, y, weights) = self.coordinates, self.objective.inspected
+        gp, kept = self._with_least_squares_mean(), (weights > 0).astype(x.dtype)
         if isinstance(gp.mean, Trend):
             y = Design.of(gp.mean, x, y, kept).residual(x, y)
         elif "mean" in coordinates.paths:
@@ -112,8 +135,7 @@ class Starts:
         variance = scatter + weighted_mean(residual, kept) ** 2
         kernel = gp.kernel._scaled_to(x, kept, variance, jnp.ones_like(variance))
         noise = 0.1 * scatter * weighted_mean(weights, kept)
-        home = coordinates.encode(gp._with(kernel=kernel, noise=noise))
-        return jnp.where(self.periods.measures.any(0), best, home) if self.periods else home
+        return coordinates.encode(gp._with(kernel=kernel, noise=noise))
 
     def _with_periods(
         self, periods: Columns, home: Array, y: Array, index: Array
