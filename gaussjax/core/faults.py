@@ -215,7 +215,10 @@ class Fault(enum.Enum):
         "The prior is so much vaguer than the readings that rounding has lost the posterior. "
         "Use a prior of a realistic size. {float64}"
     )
-    LOSS_NOT_FINITE = "The loss is NaN or infinite at the given `params`. Start from other values."
+    LOSS_NOT_FINITE = (
+        "The loss is NaN or infinite at the given `params`, or it falls without limit. Start from "
+        "other values, or add a penalty."
+    )
 
 
 # The arguments that a status can name. Only append.

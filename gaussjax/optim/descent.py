@@ -31,18 +31,23 @@ class Run(NamedTuple):
         return cls(start, jnp.array(jnp.inf, start.dtype), jnp.int32(-1), jnp.array(False))
 
 
+Loss = Callable[[Array], Array]
 Monitor = Callable[[Run, Array], Array]
 """Sees the best iterate and about what a step now gains, and says whether to go on."""
 
 
+def go_on(best: Run, pace: Array) -> Array:
+    return jnp.array(True)
+
+
 def descend(
-    loss: Callable[[Array], Array],
+    loss: Loss,
     start: Array,
     max_steps: Any,
     *,
     optimizer: optax.GradientTransformation | None = None,
     tolerance: Any = 1e-9,
-    monitor: Monitor | None = None,
+    monitor: Monitor = go_on,
     in_units: Callable[[Array], Array] | None = None,
 ) -> Run:
     """Minimise a loss of order 1, such as a mean over rows, in parameters of order 1.
@@ -84,7 +89,7 @@ def descend(
         params = optax.apply_updates(params, updates)
         going = jnp.isfinite(best.value) & jnp.isfinite(params).all()
         going &= ~best.converged & (best.steps < max_steps)
-        going &= monitor(best, pace) if monitor else True
+        going &= monitor(best, pace)
         return params, cast(state, start.dtype), best, pace, going
 
     state = cast(optimizer.init(start), start.dtype)

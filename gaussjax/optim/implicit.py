@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from gaussjax.core.derivatives import Push, hoisted, motion, with_rule
-from gaussjax.core.floats import eps
+from gaussjax.core.floats import eps, nonzero
 from gaussjax.core.lapack import decompose
 
 
@@ -29,6 +29,37 @@ def at_minimum(loss: Callable[[Array], Array], params: Array) -> Array:
         return -_pseudoinverse((hessian + hessian.T) / 2) @ pull
 
     return with_rule(rule, params, inputs)
+
+
+def at_minimum_in_any_units(loss: Callable[[Array], Array], params: Array, gain: Array) -> Array:
+    """As ``at_minimum``, where rounding may hide the Hessian's least eigenvalues, as raw years do.
+
+    It is measured again along its own eigenvectors, which resolves them. The derivative is NaN
+    if the gradient is not 0: if a Newton step promises more than ``gain``.
+    """
+    explicit, inputs = hoisted(loss, params)
+    grad = jax.grad(explicit, 1)
+
+    def rule(push: Push, params: Array, inputs: list[Any], gain: Array) -> Array:
+        slope, curvature = jax.linearize(functools.partial(grad, inputs), params)
+        rough = jax.lax.map(curvature, jnp.eye(len(params), dtype=params.dtype))
+        diagonal = jnp.abs(jnp.diag(rough := jax.lax.stop_gradient(rough)))
+        scales = jax.lax.rsqrt(nonzero(diagonal))
+        axes = scales[:, None] * whitening(scales[:, None] * rough * scales)[1]
+        hessian = jax.lax.map(curvature, axes.T) @ axes
+        inverse = _symmetric_pseudoinverse((hessian + hessian.T) / 2)
+        promised, straight = slope @ axes @ inverse @ (slope @ axes) / 2, diagonal == 0
+        kink = (promised > gain) | (straight & (slope != 0)).any()
+        pull, change = push(lambda inputs, _: (grad(inputs, params), explicit(inputs, params)))
+        return jnp.where(kink, jnp.nan, 0) * change - axes @ (inverse @ (pull @ axes))
+
+    return with_rule(rule, params, inputs, jax.lax.stop_gradient(gain))
+
+
+def whitening(hessian: Array) -> tuple[Array, Array]:
+    """The eigenvalues of a Hessian with a unit diagonal, and axes on which each is about ±1."""
+    values, vectors = decompose(jnp.linalg.eigh, hessian)
+    return values, vectors * jax.lax.rsqrt(jnp.maximum(jnp.abs(values), eps(hessian) ** (3 / 4)))
 
 
 def at_quadratic_minimum(

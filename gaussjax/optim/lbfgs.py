@@ -12,7 +12,7 @@ from gaussjax.core.floats import eps
 
 _MEMORY = 30
 _LONGEST_MOVE = 2.0  # of any parameter in one step; most are logarithms
-_SUFFICIENT_DECREASE = 1e-4
+SUFFICIENT_DECREASE = 1e-4
 _LEAST_CURVATURE = 0.2
 
 
@@ -66,7 +66,7 @@ def lbfgs(tolerance: Any) -> optax.GradientTransformationExtraArgs:
 
     def update(grad: Array, state: State, params: Array, /, *, value: Array, **_: Any) -> Any:
         slope = state.step * (state.memory.updates @ state.direction)
-        good = (value <= state.value + _SUFFICIENT_DECREASE * slope) & jnp.isfinite(grad).all()
+        good = (value <= state.value + SUFFICIENT_DECREASE * slope) & jnp.isfinite(grad).all()
         # A branch decides once. On a tie, XLA's copies of a select can round apart and mix states.
         state = jax.lax.cond(
             good, lambda: advance(state, params, value, grad), lambda: retreat(state, value, slope)

@@ -24,9 +24,12 @@ from gaussjax.core.public import public
 from gaussjax.core.result import Fitted
 from gaussjax.core.shapes import expect_shape
 from gaussjax.optim.descent import MAX_STEPS, on_a_tree
-from gaussjax.optim.implicit import at_minimum
+from gaussjax.optim.implicit import at_minimum_in_any_units
 from gaussjax.optim.rescaled import descend_in_any_units
 from gaussjax.optim.unconstrained import unconstrain
+
+_MAX_DENSE = 1000  # parameters, for which the Hessian's eigenvectors take a third of a second
+_CONTAINERS = dict | list | tuple
 
 
 class _Parameters(Model):
@@ -74,7 +77,7 @@ def minimize(
 
     Args:
         loss: Maps ``params`` to a number. It is computed in float64.
-        params: Any pytree. Its numbers and float arrays are fitted, but for a module's state. The
+        params: Any pytree. Its numbers and arrays are fitted, but for a module's state. The
             positive parameters of a GP or a kernel in it stay positive.
         optimizer: Any optax optimiser. By default L-BFGS. It sees the structure of ``params``,
             with a GP or a kernel as ``gaussjax.unconstrain`` gives it.
@@ -91,9 +94,18 @@ def minimize(
     """
     arrays = [leaf for leaf in jax.tree.leaves(params) if hasattr(leaf, "dtype")]
     single = {stated_precision(array, array) for array in arrays} - {None} == {FLOAT32}
-    params = jax.tree.map(lambda a: np.float64(a) if type(a) in (int, float) else a, params)
+    params = jax.tree.map(
+        _as_floats, params, is_leaf=lambda node: not isinstance(node, _CONTAINERS)
+    )
     like = np.zeros(0, "float32" if single else "float64")
     return _minimize(loss, _Parameters((params,)), like, optimizer, max_steps)
+
+
+def _as_floats(node: Any) -> Any:
+    """Whole numbers are starting values, except in the arrays of a module, which may index."""
+    if isinstance(node, np.ndarray | np.generic | Array) and node.dtype.kind == "i":
+        return node.astype(float)
+    return jax.tree.map(lambda a: np.float64(a) if type(a) in (int, float) else a, node)
 
 
 @public
@@ -125,10 +137,15 @@ def _minimize(
         MAX_STEPS if max_steps is None else max_steps,
         logarithms,
         optimizer=on_a_tree(optimizer, unravel),
+        max_dense=_MAX_DENSE,
     )
     run = lanes_in_turn(search)
     require(jnp.isfinite(run.value), Fault.LOSS_NOT_FINITE)
-    best = at_minimum(vector_loss, run.params)
+    # A gain that a Newton step still promises, where none could be had, shows a kink.
+    scale = jnp.abs(run.value) / 1000 + jax.lax.stop_gradient(vector_loss(start)) - run.value
+    best = at_minimum_in_any_units(
+        vector_loss, run.params, jnp.where(run.converged, scale / 1e6, jnp.inf)
+    )
     return Minimum(decode(best), vector_loss(best), run.converged, run.steps)
 
 

@@ -66,6 +66,13 @@ def test_periods_are_found_from_any_guess_under_vmap(rng, x64_off):
     assert_close(jax.vmap(lambda y: gj.fit_gp(t, y, gp).gp.kernel.period)(ys), periods, 0.01)
 
 
+def test_a_period_on_a_grid_is_not_an_alias(rng, x64_off):
+    t = np.arange(N)
+    y = np.sin(2 * np.pi * t / 150) + 0.1 * rng.normal(size=N)
+    between = gj.fit_gp(t, y, gj.GP(Periodic(), 0.1, 0.0)).predict(t + 0.5).mean
+    assert_close(between, np.sin(2 * np.pi * (t + 0.5) / 150), atol=0.1)
+
+
 def test_two_cosines_find_two_cycles(rng, x64_off):
     t = 3600 * rng.uniform(0, 500, N)
     y = np.cos(2 * np.pi * t / 86400) + np.sin(2 * np.pi * t / 604800) / 8
@@ -86,16 +93,18 @@ def test_a_mean_in_raw_units_converges(rng, x64_off):
     x = rng.uniform(0, 4e4, N)
     curve = 2e6 + 5e5 * np.exp(-1e-4 * x)
     y = curve + 1e4 * np.sin(x / 1e3) + 2e3 * rng.normal(size=N)
-    fit = gj.fit_gp(x, y, gj.GP(Matern52(), 1.0, Decay(*jnp.array([1e5, 0.001, 0.0]))))
+    fit = gj.fit_gp(x, y, gj.GP(Matern52(), 1.0, Decay(*jnp.array([1.0, 0.001, 0.0]))))
     assert fit.log_evidence > peak(x, y - curve, 2e3, 1e8, 4e6) - 0.1
 
 
 class Cauchy(kernels.Kernel):
     rate: float = kernels.positive(1.0)
+    frequency: float = kernels.positive(1.0)
     std: float = kernels.positive(1.0)
 
     def evaluate(self, a, b):
-        return self.std**2 / (1 + self.rate * jnp.sum((a - b) ** 2))
+        wave = jnp.cos(self.frequency * jnp.sum(a - b))
+        return self.std**2 * wave / (1 + self.rate * jnp.sum((a - b) ** 2))
 
 
 def test_a_kernel_of_ones_own_is_fitted_in_any_units(rng, x64_off):
@@ -125,8 +134,10 @@ def test_batch_statistics_are_not_fitted(rng, x64_off):
 def test_copies_of_noisy_rows_do_not_hide_the_noise(rng, x64_off):
     x = rng.uniform(0, 20, N // 2)
     y = np.sin(x) + 0.3 * rng.normal(size=N // 2)
-    once = gj.fit_gp(np.tile(x, 2), np.tile(y, 2), weights=np.arange(N) < N // 2)
-    twice = gj.fit_gp(np.tile(x, 2), np.tile(y, 2), weights=np.ones(N, bool))
+    x, y = np.column_stack([np.tile(x, 2), np.arange(N)]), np.append(y, np.nextafter(y, 9))
+    gp = gj.GP(RBF().on(0), 0.1)
+    once = gj.fit_gp(x, y, gp, weights=np.arange(N) < N // 2)
+    twice = gj.fit_gp(x, y, gp, weights=np.ones(N, bool))
     assert_close(twice.gp, once.gp, 1e-6)
     assert_close(twice.gp.noise, 0.09, 0.4)
 
@@ -174,6 +185,12 @@ def test_a_sparse_fit_says_when_it_is_coarse(rng, x64_off):
     lower, upper = coarse.predict(x).latent_interval(0.95)
     assert np.mean((lower < f) & (f < upper)) > 0.95
     assert_close(coarse.posterior.joint(x[:3]).std, coarse.predict(x[:3]).latent_std, 1e-6)
+
+
+def test_detail_along_one_of_many_columns_counts_as_coarse(rng, x64_off):
+    x = rng.uniform(size=(700, 6))
+    y = x.sum(1) + np.sin(200 * x[:, 1]) / 2 + 0.1 * rng.normal(size=700)
+    assert gj.fit_gp(x, y, num_inducing=15, starts=1).coarseness > 0.7
 
 
 def test_a_noise_below_float64_on_a_line_needs_a_trend(rng, x64_off):

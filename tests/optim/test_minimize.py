@@ -35,6 +35,29 @@ def rosenbrock(p):
     return (100 * (p[1:] - p[:-1] ** 2) ** 2 + (1 - p[:-1]) ** 2).sum()
 
 
+def test_least_absolute_deviations(x64_off):
+    table = sm.datasets.stackloss.load_pandas()
+    x, y = sm.add_constant(table.exog).to_numpy(), table.endog.to_numpy()
+
+    def fit(shift):
+        return gj.minimize(lambda p: jnp.abs(y + shift - x @ p).sum(), np.zeros(4, int)).params
+
+    assert_close(fit(0), sm.QuantReg(y, x).fit().params, 1e-4)
+    assert np.isnan(jax.jacfwd(fit)(0.0)).all()
+
+
+def test_the_derivative_of_a_quadratic_in_years(rng, x64_off):
+    year = np.arange(1990, 2010, 0.25)
+    y = (year - 2000) ** 2 + rng.normal(size=80)
+
+    def curvature(scale):
+        return gj.minimize(
+            lambda p: ((jnp.polyval(p, year) - scale * y) ** 2).sum(), np.zeros(3)
+        ).params[0]
+
+    assert_close(jax.value_and_grad(curvature)(1.0), (np.polyfit(year - 2000, y, 2)[0],) * 2, 1e-5)
+
+
 @pytest.mark.parametrize("size", [2, 80])
 def test_a_curved_valley_from_float32_values(size, x64_off):
     best = gj.minimize(rosenbrock, jnp.zeros(size))
@@ -79,7 +102,7 @@ def test_failures_are_named():
         gj.minimize(jnp.log, -1.0)
     with pytest.raises(ValueError, match=r"`loss\(params\)` has shape"):
         gj.minimize(jnp.sin, np.ones(2))
-    with pytest.raises(gj.ConvergenceError):
+    with pytest.raises(ValueError, match=r"falls without limit|did not converge"):
         gj.minimize(lambda p: p, 0.0)
     with pytest.raises(gj.ConvergenceError):
         gj.minimize(lambda p: 1e-12 * (p - 3) ** 2, 0.0, optimizer=optax.sgd(0.1))

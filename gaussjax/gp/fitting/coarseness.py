@@ -35,8 +35,8 @@ def with_coarseness(posterior: SparsePosterior, weights: Array) -> tuple[SparseP
 def _neighbour_correlation(posterior: SparsePosterior, weights: Array) -> Array:
     """That of the residuals of nearest neighbours, or 0 if chance explains it.
 
-    They are nearest under the kernel or in standard units, whichever shows more. The kernel knows
-    which columns matter, unless it has given up on them.
+    They are nearest under the kernel, in standard units or in one column, whichever shows most.
+    The kernel knows which columns matter, unless it has given up on them.
     """
     x, y = posterior._x, posterior._y
     kernel, fixed, kept = jax.lax.stop_gradient((posterior._gp.kernel, x, weights > 0))
@@ -44,13 +44,15 @@ def _neighbour_correlation(posterior: SparsePosterior, weights: Array) -> Array:
 
     def neighbours(i: Array) -> Array:
         by_kernel = variances - 2 * kernel._matrix(fixed[i, :, None], fixed.T)[0]
-        by_units = (((fixed - fixed[i]) * rates) ** 2).sum(1)
+        by_column = ((fixed - fixed[i]) * rates).T ** 2
         others = kept & (jnp.arange(len(x)) != i)
-        return jnp.where(others, jnp.stack([by_kernel, by_units]), jnp.inf).argmin(1)
+        return jnp.where(
+            others, jnp.vstack([by_kernel, by_column.sum(0), by_column]), jnp.inf
+        ).argmin(1)
 
     rows = scattered_rows(weights, min(_PAIRS, len(x)))
     every = jnp.vstack([rows, jax.lax.map(neighbours, rows).T]).ravel()
     residuals = jnp.sqrt(nonzero(weights[every])) * (y[every] - posterior._mean(x[every]))
-    own, near = jnp.split(kept[rows] * residuals.reshape(3, -1), [1])
+    own, near = jnp.split(kept[rows] * residuals.reshape(-1, len(rows)), [1])
     correlation = (2 * (own * near).sum(1) / nonzero((own**2 + near**2).sum(1))).max()
     return jnp.where(correlation > _CLEAR / jnp.sqrt(kept[rows].sum()), correlation, 0)

@@ -37,6 +37,7 @@ class Objective:
         inspected: Those of them in which the search looks for structure: all, unless they are many.
         off_line: Their residuals from a straight line in all the columns.
         lengths: The columns that a free lengthscale measures, if any.
+        periods: Likewise for periods.
     """
 
     def __init__(
@@ -45,7 +46,11 @@ class Objective:
         self.coordinates, self.log_prior, self.kind = coordinates, log_prior, kind
         x, y, weights = coordinates.rows
         fits_noise = "noise" in coordinates.paths
-        self.rows = x, y, without_copies(x, y, weights) if fits_noise else weights
+        self.rows = (
+            x,
+            y,
+            without_copies(coordinates.gp.kernel, x, y, weights) if fits_noise else weights,
+        )
         self.count = (self.rows[2] > 0).sum().astype(x.dtype)
         self.inspected = jax.lax.stop_gradient(self.rows)
         if len(x) > _INSPECTED_ROWS:
@@ -54,6 +59,7 @@ class Objective:
         self.lengths = self.columns(
             lambda name, kernel: name == "lengthscale" and isinstance(kernel, Stationary)
         )
+        self.periods = self.columns(_is_period)
         self.off_line = _off_line(*self.inspected)
         self.least = self._least_logarithms()
 
@@ -63,8 +69,9 @@ class Objective:
         measures, columns = [], []
         for path, kernel, inputs in self.coordinates.fields(x):
             (places,), d = (paths == path).nonzero(), inputs.shape[1]
-            if wanted(path.split(".")[-1], kernel) and len(places) in (1, d):
-                measures += [np.arange(len(paths)) == places[j % len(places)] for j in range(d)]
+            if wanted(path.split(".")[-1], kernel):
+                entries = np.arange(len(paths))[:, None] == places
+                measures += list(entries.T) if len(places) == d else [entries.any(1)] * d
                 columns += list(inputs.T)
         return Columns.of(measures, columns, weights) if columns else None
 
@@ -120,18 +127,26 @@ class Objective:
         return penalty - prior / self.count
 
     def _least_logarithms(self) -> Array:
-        """Those of a noise that is the rounding of ratings, and of a tenth of the least gap in x.
+        """Those of the rounding of ratings, and of a tenth of the least gap in x or two such gaps.
 
-        Where values tie, a smaller noise or lengthscale can fit that coincidence.
+        Where values tie, a smaller noise or lengthscale can fit that coincidence. On a grid, a
+        shorter period is an alias of a longer one.
         """
         (_, y, weights), paths = self.inspected, self.coordinates.paths
         least = jnp.full(len(paths), jnp.inf, y.dtype)
-        if self.lengths:
-            least = least.at[self.lengths.entries].min(self.lengths.least_gap / 10)
+        for columns, gaps in ((self.lengths, 1 / 10), (self.periods, 2)):
+            if columns:
+                least = least.at[columns.entries].min(gaps * columns.least_gap)
         noise = rounding_variance(y, weights) * weighted_mean(weights, (weights > 0) * 1.0)
         least = jnp.where(paths == "noise", noise, least)
         unbounded = [path not in self.coordinates.limits for path in paths]
-        return jnp.log(jnp.where(jnp.array(unbounded, bool) & (least < jnp.inf), least, 0))
+        least = jnp.where(jnp.array(unbounded, bool) & (least < jnp.inf), least, 0)
+        return jnp.log(least) / self.coordinates.unit_vector
+
+
+def _is_period(name: str, kernel: Kernel) -> bool:
+    domain = kernel._domain(name)
+    return name == "period" and (not vars(kernel)[name].ndim or bool(domain and domain.per_column))
 
 
 def _off_line(x: Array, y: Array, weights: Array) -> Array:

@@ -6,7 +6,9 @@ from jax import Array
 
 from gaussjax.core.floats import nonzero
 from gaussjax.core.rounding import given_eps
+from gaussjax.kernels import Kernel
 
+_NEARLY_ALL = 0.9
 _MIXER = 0x9E3779B97F4A7C15
 
 
@@ -19,16 +21,19 @@ def _hashes(x: Array) -> Array:
     return bits.sum(1) >> 1
 
 
-def without_copies(x: Array, y: Array, weights: Array) -> Array:
-    """``weights``, with 0 for each row that repeats another, if every repeat has the same ``y``.
+def without_copies(kernel: Kernel, x: Array, y: Array, weights: Array) -> Array:
+    """``weights``, with 0 for each copy of a row, if nearly all repeats of ``x`` repeat ``y`` too.
 
-    Such rows are copies, or readings of a function with no noise, and the others tell which.
+    Such rows are copies, or readings of a function with no noise, and the others tell which. Only
+    the columns that the kernel sees count.
     """
-    x, y, kept = jax.lax.stop_gradient(x), jax.lax.stop_gradient(y), weights > 0
-    keys = jnp.where(kept, _hashes(x), ~jnp.uint64(0))
-    order = jnp.argsort(keys)
+    (kernel, x, y), kept = jax.lax.stop_gradient((kernel, x, y)), weights > 0
+    seen = jnp.hstack([inputs for _, _, inputs in kernel._parts(x)])
+    keys = jnp.where(kept, _hashes(seen), ~jnp.uint64(0))
+    order = jnp.lexsort((y, keys))
     repeats = (jnp.diff(keys[order]) == 0) & kept[order[1:]]
-    copies = repeats & ~(repeats & (jnp.diff(y[order]) != 0)).any()
+    copies = repeats & (jnp.diff(y[order]) <= 16 * given_eps("y") * jnp.abs(y[order[1:]]))
+    copies &= copies.sum() >= _NEARLY_ALL * repeats.sum()
     return jnp.where(jnp.zeros_like(kept).at[order[1:]].set(copies), 0, weights)
 
 

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import sys
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -18,7 +17,7 @@ from gaussjax.gp.fitting.objective import Objective
 from gaussjax.gp.fitting.plan import Kind
 from gaussjax.gp.fitting.samples import neighbourhoods
 from gaussjax.gp.fitting.starts import Starts
-from gaussjax.optim.descent import Monitor, Run, descend, on_a_tree
+from gaussjax.optim.descent import Loss, Monitor, Run, descend, on_a_tree
 from gaussjax.optim.rescaled import descend_in_any_units
 
 _SURVEY_ROWS = 256
@@ -28,8 +27,6 @@ _TETHER = 2.0  # the standard deviation of the pull towards a start, in log unit
 _UNNOTICED = 0.005  # nats
 _CHANCE = 1.5  # nats, which a kernel that takes the place of the noise often gains on pure noise
 _SLIGHT = 0.3  # nats: a run that may at best gain this on another is not worth finishing
-
-Loss = Callable[[Array], Array]
 
 
 class _Race(NamedTuple):
@@ -85,6 +82,10 @@ class Search:
         objective = self.objective
         starts = Starts(objective, self.given, self.count, self._surveys)
 
+        def handicapped(found: Best) -> Best:
+            handicap = starts.imitates_noise(found.run.params) * _CHANCE / objective.count
+            return found._replace(run=found.run._replace(value=found.run.value + handicap))
+
         def turn(carry: tuple[Array, Best, Array]) -> tuple[Array, Best, Array]:
             number, best, unseen = carry
             fitted = objective.with_inducing(best.inducing)
@@ -97,12 +98,8 @@ class Search:
                 wanted &= promising | as_given
             monitor = functools.partial(self._monitor, starts, number, best.run)
             climb = functools.partial(self._climb, choose(as_given, origin, surveyed), surveyed)
-            found = jax.lax.cond(wanted, lambda: climb(monitor), lambda: best)
-            white = starts.imitates_noise(found.run.params) & ~starts.imitates_noise(
-                best.run.params
-            )
-            margin = jnp.where(white & ~as_given, _CHANCE, _UNNOTICED) / objective.count
-            better = found.run.value < best.run.value - margin
+            found = jax.lax.cond(wanted, lambda: handicapped(climb(monitor)), lambda: best)
+            better = found.run.value < best.run.value - _UNNOTICED / objective.count
             return number + 1, choose(better, found, best), unseen | better
 
         x, nothing = objective.rows[0], Run.before(starts.coordinates.unfolded(starts.given))

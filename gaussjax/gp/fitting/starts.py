@@ -15,14 +15,11 @@ from gaussjax.gp.fitting.coordinates import target_scale
 from gaussjax.gp.fitting.lengthscales import Lengthscales
 from gaussjax.gp.fitting.objective import Objective
 from gaussjax.gp.fitting.periods import likely_periods
-from gaussjax.gp.fitting.plan import PERIOD_TRIES, POWERS, Kind, plan_search
-from gaussjax.gp.process import Process
+from gaussjax.gp.fitting.plan import PEAKS, PERIOD_TRIES, Kind, plan_search
+from gaussjax.gp.fitting.user_parts import is_users, powers_of_distance, with_least_squares_mean
 from gaussjax.gp.trend import Design, Trend
-from gaussjax.kernels import Kernel
-from gaussjax.optim.rescaled import descend_in_any_units
 
 _SPARE_WORK = 250_000  # for the optional starts, in entries of the kernel matrix
-_MAX_MEAN_PARAMETERS, _MEAN_STEPS = 32, 500  # for least squares, which would overfit a network
 
 
 class Starts:
@@ -37,9 +34,9 @@ class Starts:
         self.given = self.coordinates.encode(self.coordinates.gp)
         self.home = self.given if given and count == 1 else self._home()
         self.lengths = objective.lengths and Lengthscales(objective.lengths, self.coordinates)
-        self.periods = objective.columns(lambda name, _: name == "period")
-        self.own = objective.columns(_is_own)
-        measured = objective.lengths, self.periods, self.own
+        self.periods = objective.periods
+        self.users = objective.columns(is_users)
+        measured = objective.lengths, self.periods, self.users
         plan = plan_search(given, count, surveys, *(len(c.entries) if c else 0 for c in measured))
         self.plan, optional = plan, len(plan.kinds) - plan.required
         self.total = plan.required + jnp.minimum(optional, _SPARE_WORK // objective.count**2)
@@ -76,8 +73,8 @@ class Starts:
         starts = {Kind.GIVEN: self.given, Kind.LAST_GIVEN: self.given}
         if self.periods:
             starts |= self._with_periods(self.periods, home, y, index)
-        if self.own:
-            starts[Kind.OWN] = self._with_own(self.own, home, index)
+        if self.users:
+            starts[Kind.USERS] = self._with_users(self.users, home, option)
         if lengths := self.lengths:
             shown = lengths.shown_by(y)
             start += lengths.shrinkage(detail, self.objective.rows[0].shape[1])
@@ -106,26 +103,13 @@ class Starts:
         gp, (x, _, weights) = self.coordinates.decode(params), self.objective.inspected
         return (weights * gp.kernel._diagonal(x)).max() / nonzero(gp.noise)
 
-    def _with_least_squares_mean(self) -> Process:
-        """The given GP, with a mean of a few parameters fitted before the kernel can stand in."""
-        coordinates, (x, y, weights) = self.coordinates, self.objective.inspected
-        (own,) = np.nonzero(np.char.startswith(coordinates.paths, "mean") & ~coordinates.unitless)
-        if not 0 < len(own) <= min(_MAX_MEAN_PARAMETERS, len(x) / 3):
-            return coordinates.gp
-        start = coordinates.unfolded(self.given)
-
-        def squares(values: Array) -> Array:
-            return weights @ (y - coordinates.decode(start.at[own].set(values))._mean_at(x)) ** 2
-
-        found = descend_in_any_units(squares, start[own], _MEAN_STEPS, np.zeros(len(own), bool))
-        return coordinates.gp._with(
-            mean=vars(coordinates.decode(start.at[own].set(found.params)))["mean"]
-        )
-
     def _home(self) -> Array:
         """Smooth and noisy, in the data's units."""
         coordinates, (x, y, weights) = self.coordinates, self.objective.inspected
-        gp, kept = self._with_least_squares_mean(), (weights > 0).astype(x.dtype)
+        gp, kept = (
+            with_least_squares_mean(coordinates, (x, y, weights)),
+            (weights > 0).astype(x.dtype),
+        )
         if isinstance(gp.mean, Trend):
             y = Design.of(gp.mean, x, y, kept).residual(x, y)
         elif "mean" in coordinates.paths:
@@ -143,22 +127,23 @@ class Starts:
         entries, units = periods.entries, self.coordinates.unit_vector[periods.entries]
         guessed, peaks = likely_periods(periods, y, self.given[entries] * units)
         # The highest peak may be the second harmonic. On the last try, y is the residuals.
-        tries = jnp.column_stack([peaks, peaks[:, 0] + math.log(2), peaks[:, 0]]) / units[:, None]
+        whole = jnp.log(nonzero(1.5 * periods.span(periods.count)))
+        tries = jnp.column_stack([peaks, peaks[:, 0] + math.log(2), whole, peaks[:, 0]])
         column, peak = jnp.divmod(index, PERIOD_TRIES)
+        tried = home.at[jnp.asarray(entries)[column]].set((tries.T / units)[peak, column])
+        paths = self.coordinates.paths
+        shapes = [path.removesuffix("period") + "lengthscale" for path in paths[entries]]
+        sharper = -2.0 * (np.array(shapes)[:, None] == paths)
         return {
-            Kind.GUESSED_PERIODS: home.at[entries].set(guessed / units),
-            Kind.PERIOD: home.at[jnp.asarray(entries)[column]].set(tries[column, peak]),
+            Kind.GUESSED_PERIODS: home.at[entries].set(guessed / units) + index * sharper.min(0),
+            Kind.PERIOD: tried + (peak == PEAKS + 1) * jnp.asarray(sharper)[column],
         }
 
-    def _with_own(self, own: Columns, home: Array, index: Array) -> Array:
-        column, power = jnp.divmod(index, len(POWERS))
-        fields = np.unique(self.coordinates.paths, return_inverse=True)[1]
-        chosen = fields == jnp.asarray(fields[own.entries])[column]
-        logs = jnp.array(POWERS)[power] * own.log_norms(own.span(own.count / 16))
-        return jnp.where(chosen & ~jnp.isnan(logs), logs, home)
-
-
-def _is_own(name: str, kernel: Kernel) -> bool:
-    """Whether a user's kernel has declared this field, with a meaning of its own."""
-    ours = (kind for kind in type(kernel).__mro__ if kind.__module__.startswith("gaussjax."))
-    return name not in ("variance", "period", *getattr(next(ours), "_dynamic", ()))
+    def _with_users(self, users: Columns, home: Array, share: Array) -> Array:
+        """With the distance that so many of the rows span, for each that is a power of one."""
+        powers = powers_of_distance(self.coordinates, self.objective.inspected[0])
+        logs = powers * users.log_norms(users.span(share * users.count))
+        # The entries of one field keep their ratios, so that terms which differ stay apart.
+        same = self.coordinates.paths[:, None] == self.coordinates.paths
+        logs += home - same @ home / same.sum(1)
+        return jnp.where((powers != 0) & ~jnp.isnan(logs), logs, home)

@@ -1,0 +1,70 @@
+"""BFGS with a weak Wolfe line search, and one evaluation of the objective for each update.
+
+Unlike L-BFGS, it also gets past the kinks of a loss such as a sum of absolute values (Lewis and
+Overton, 2013). It keeps a dense inverse Hessian, which starts as the identity.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from gaussjax.optim.lbfgs import SUFFICIENT_DECREASE
+
+_FLATTER = 0.9  # the most of the slope that a step may leave
+
+
+class State(NamedTuple):
+    """The last accepted point, and the bracket of step lengths along a direction from it."""
+
+    params: Array
+    value: Array
+    grad: Array
+    inverse: Array
+    low: Array
+    step: Array
+    high: Array
+    finished: Array
+
+
+def bfgs(tolerance: Any) -> optax.GradientTransformationExtraArgs:
+    """BFGS on a vector. The state's ``finished`` says that less than ``tolerance`` is left."""
+
+    def init(params: Array) -> State:
+        zero, identity = jnp.zeros((), params.dtype), jnp.eye(len(params), dtype=params.dtype)
+        return State(params, zero + jnp.inf, 0 * params, identity, zero, zero, zero, zero > 0)
+
+    def advance(state: State, params: Array, value: Array, grad: Array) -> State:
+        s, y, inverse = params - state.params, grad - state.grad, state.inverse
+        rho, bent = jnp.where(s @ y > 0, 1 / (s @ y), 0), inverse @ y
+        inverse += rho * (jnp.outer((1 + rho * y @ bent) * s - bent, s) - jnp.outer(s, bent))
+        direction = inverse @ grad
+        step = jnp.minimum(1, 2 / jnp.abs(direction).max())
+        finished = (grad @ direction < 2 * tolerance) & (state.value - value < 10 * tolerance)
+        return State(params, value, grad, inverse, 0 * step, step, step + jnp.inf, finished)
+
+    def narrow(state: State, lower: Array, slope: Array) -> State:
+        low, high = (
+            jnp.where(lower, state.step, state.low),
+            jnp.where(lower, state.high, state.step),
+        )
+        inside = jnp.where(low > 0, (low + high) / 2, high / 4)
+        spent = ~(-slope * (high - low) > tolerance) | (inside == state.step)
+        step = jnp.where(high < jnp.inf, inside, 2 * low)
+        return state._replace(low=low, step=step, high=high, finished=spent)
+
+    def update(grad: Array, state: State, params: Array, /, *, value: Array, **_: Any) -> Any:
+        direction = -state.inverse @ state.grad
+        slope = state.grad @ direction
+        lower = value <= state.value + SUFFICIENT_DECREASE * state.step * slope
+        lower &= jnp.isfinite(grad).all()
+        state = jax.lax.cond(
+            lower & (grad @ direction >= _FLATTER * slope),
+            lambda: advance(state, params, value, grad),
+            lambda: narrow(state, lower, slope),
+        )
+        return state.params - state.step * (state.inverse @ state.grad) - params, state
+
+    return optax.GradientTransformationExtraArgs(init, update)
