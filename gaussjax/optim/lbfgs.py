@@ -34,17 +34,19 @@ def lbfgs(tolerance: Any) -> optax.GradientTransformationExtraArgs:
     the lanes of a ``vmap`` wait for the longest search. Here an update is one trial: it moves on
     from a point that is good enough, and back from one that is not, NaN included.
     """
-    precondition = optax.scale_by_lbfgs(memory_size=_MEMORY)
+
+    def precondition(params: Array) -> optax.GradientTransformation:
+        return optax.scale_by_lbfgs(memory_size=min(_MEMORY, 2 * len(params) + 2))
 
     def init(params: Array) -> State:
         zero, no = jnp.zeros((), params.dtype), jnp.array(False)
-        memory = precondition.init(params)
+        memory = precondition(params).init(params)
         memory = memory._replace(weights_memory=memory.weights_memory.astype(params.dtype))
         return State(memory, zero + jnp.inf, jnp.zeros_like(params), zero, no, no)
 
     def advance(state: State, params: Array, value: Array, grad: Array) -> State:
         memory = state.memory._replace(updates=_damped(state, grad))
-        scaled, memory = precondition.update(grad, memory, params)
+        scaled, memory = precondition(params).update(grad, memory, params)
         # Along a plateau, the memory would carry a parameter on for as long as any other moves.
         scaled = jnp.where(jnp.abs(grad) > eps(grad), scaled, 0)
         step = jnp.minimum(1, _LONGEST_MOVE / jnp.abs(scaled).max(initial=0))

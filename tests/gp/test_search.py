@@ -142,6 +142,13 @@ def test_copies_of_noisy_rows_do_not_hide_the_noise(rng, x64_off):
     assert_close(twice.gp.noise, 0.09, 0.4)
 
 
+def test_ratings_that_agree_by_chance_all_count(rng, x64_off):
+    x = np.arange(N) % 3
+    y = np.sort(rng.choice([3, 4, 5], N, p=[0.1, 0.8, 0.1]).reshape(-1, 3), 0).ravel() + x
+    within = np.mean([y[x == level].var(ddof=1) for level in range(3)])
+    assert_close(gj.fit_gp(x, y).gp.noise, within, 0.03)
+
+
 def test_ratings_keep_a_noise_unless_they_are_exact(x64_off):
     gp = gj.GP(kernels.RationalQuadratic(np.ones(3)), 0.1, mean=0.0)
     for seed in range(30):

@@ -8,7 +8,7 @@ from gaussjax.core.floats import nonzero
 from gaussjax.core.rounding import given_eps
 from gaussjax.kernels import Kernel
 
-_NEARLY_ALL = 0.9
+_FEW = 0.1
 _MIXER = 0x9E3779B97F4A7C15
 
 
@@ -22,7 +22,7 @@ def _hashes(x: Array) -> Array:
 
 
 def without_copies(kernel: Kernel, x: Array, y: Array, weights: Array) -> Array:
-    """``weights``, with 0 for each copy of a row, if nearly all repeats of ``x`` repeat ``y`` too.
+    """``weights``, with 0 for each copy of a row, if nearly every repeated point has just one ``y``.
 
     Such rows are copies, or readings of a function with no noise, and the others tell which. Only
     the columns that the kernel sees count.
@@ -33,7 +33,8 @@ def without_copies(kernel: Kernel, x: Array, y: Array, weights: Array) -> Array:
     order = jnp.lexsort((y, keys))
     repeats = (jnp.diff(keys[order]) == 0) & kept[order[1:]]
     copies = repeats & (jnp.diff(y[order]) <= 16 * given_eps("y") * jnp.abs(y[order[1:]]))
-    copies &= copies.sum() >= _NEARLY_ALL * repeats.sum()
+    repeated_points = (repeats & ~jnp.roll(repeats, 1).at[:1].set(False)).sum()
+    copies &= (repeats & ~copies).sum() <= _FEW * repeated_points
     return jnp.where(jnp.zeros_like(kept).at[order[1:]].set(copies), 0, weights)
 
 

@@ -160,8 +160,9 @@ class Search:
 
         steps = jnp.array([0, wanted * jnp.minimum(_SURVEY_STEPS, self.max_steps)])
         ends, (known, value) = jax.lax.map(run, (jnp.stack([best.params, origin]), steps))
-        # By chance alone, fitting the sample gains half a nat for each parameter.
-        chance = coordinates.logarithms.sum() / (2 * size)
+        # By chance alone, fitting q parameters to the sample gains q/2 ± √(q/2) nats.
+        expected = coordinates.logarithms.sum() / 2
+        chance = (expected + 2 * expected**0.5) / size
         return ends[1], (value < known - chance) | ~best.converged | (size == len(x))
 
     def _descend(self, loss: Loss, start: Array, steps: Any, **options: Any) -> Run:
