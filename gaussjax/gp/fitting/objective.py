@@ -45,20 +45,15 @@ class Objective:
     ) -> None:
         self.coordinates, self.log_prior, self.kind = coordinates, log_prior, kind
         x, y, weights = coordinates.rows
-        fits_noise = "noise" in coordinates.paths
-        self.rows = (
-            x,
-            y,
-            without_copies(coordinates.gp.kernel, x, y, weights) if fits_noise else weights,
-        )
-        self.count = (self.rows[2] > 0).sum().astype(x.dtype)
+        if "noise" in coordinates.paths:
+            weights = without_copies(coordinates.gp.kernel, x, y, weights)
+        self.rows = x, y, weights
+        self.count = (weights > 0).sum().astype(x.dtype)
         self.inspected = jax.lax.stop_gradient(self.rows)
         if len(x) > _INSPECTED_ROWS:
-            sample = scattered_rows(self.rows[2], _INSPECTED_ROWS)
+            sample = scattered_rows(weights, _INSPECTED_ROWS)
             self.inspected = jax.tree.map(lambda array: array[sample], self.inspected)
-        self.lengths = self.columns(
-            lambda name, kernel: name == "lengthscale" and isinstance(kernel, Stationary)
-        )
+        self.lengths = self.columns(_is_lengthscale)
         self.periods = self.columns(_is_period)
         self.off_line = _off_line(*self.inspected)
         self.least = self._least_logarithms()
@@ -142,6 +137,10 @@ class Objective:
         unbounded = [path not in self.coordinates.limits for path in paths]
         least = jnp.where(jnp.array(unbounded, bool) & (least < jnp.inf), least, 0)
         return jnp.log(least) / self.coordinates.unit_vector
+
+
+def _is_lengthscale(name: str, kernel: Kernel) -> bool:
+    return name == "lengthscale" and isinstance(kernel, Stationary)
 
 
 def _is_period(name: str, kernel: Kernel) -> bool:

@@ -22,7 +22,7 @@ def _hashes(x: Array) -> Array:
 
 
 def without_copies(kernel: Kernel, x: Array, y: Array, weights: Array) -> Array:
-    """``weights``, with 0 for each copy of a row, if nearly every repeated point has just one ``y``.
+    """``weights``, with 0 for each copy of a row, if nearly all repeated points have one ``y``.
 
     Such rows are copies, or readings of a function with no noise, and the others tell which. Only
     the columns that the kernel sees count.

@@ -106,10 +106,8 @@ class Starts:
     def _home(self) -> Array:
         """Smooth and noisy, in the data's units."""
         coordinates, (x, y, weights) = self.coordinates, self.objective.inspected
-        gp, kept = (
-            with_least_squares_mean(coordinates, (x, y, weights)),
-            (weights > 0).astype(x.dtype),
-        )
+        gp = with_least_squares_mean(coordinates, (x, y, weights))
+        kept = (weights > 0).astype(x.dtype)
         if isinstance(gp.mean, Trend):
             y = Design.of(gp.mean, x, y, kept).residual(x, y)
         elif "mean" in coordinates.paths:
