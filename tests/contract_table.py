@@ -325,7 +325,7 @@ def gp_with_a_trend(unit, x, y, weights, x_new, lengthscale, noise):
     return (
         gp.log_evidence(unit * x, unit * y, weights=weights)
         + log_unit(unit, weights)
-        - np.log(unit),
+        - float(np.log(unit)),
         jnp.stack([part.latent_interval(0.9)[0] for part in predictions]) / unit,
         posterior.trend.std[1:],
     )

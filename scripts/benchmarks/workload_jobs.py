@@ -118,6 +118,6 @@ def sparse_job(n, m=256):
 def jobs(gpu):
     yield refit_job()
     yield ragged_job("one start", starts=1)
-    yield ragged_job("our four starts against one")
-    yield ragged_job("four starts each", restarts=3)
+    yield ragged_job("our search against one start")
+    yield ragged_job("our search against four starts", restarts=3)
     yield from map(sparse_job, (50_000, 1_000_000))

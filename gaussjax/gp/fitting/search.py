@@ -75,8 +75,7 @@ class Search:
         """A gain per row. Moving inducing points would otherwise go on for thousands of steps."""
         if "inducing" in self.objective.coordinates.paths:
             return 1e-6
-        many = self.objective.count > _SURVEY_ABOVE
-        return jnp.where(many, _UNNOTICED / self.objective.count, 1e-9)
+        return jnp.where(self.objective.count > _SURVEY_ABOVE, 1e-8, 1e-9)
 
     def _run(self) -> Best:
         objective = self.objective
