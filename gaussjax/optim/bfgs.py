@@ -46,10 +46,8 @@ def bfgs(tolerance: Any) -> optax.GradientTransformationExtraArgs:
         return State(params, value, grad, inverse, 0 * step, step, step + jnp.inf, finished)
 
     def narrow(state: State, lower: Array, slope: Array) -> State:
-        low, high = (
-            jnp.where(lower, state.step, state.low),
-            jnp.where(lower, state.high, state.step),
-        )
+        low = jnp.where(lower, state.step, state.low)
+        high = jnp.where(lower, state.high, state.step)
         inside = jnp.where(low > 0, (low + high) / 2, high / 4)
         spent = ~(-slope * (high - low) > tolerance) | (inside == state.step)
         step = jnp.where(high < jnp.inf, inside, 2 * low)

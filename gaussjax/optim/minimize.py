@@ -28,7 +28,7 @@ from gaussjax.optim.implicit import at_minimum_in_any_units
 from gaussjax.optim.rescaled import descend_in_any_units
 from gaussjax.optim.unconstrained import unconstrain
 
-_MAX_DENSE = 1000  # parameters, for which the Hessian's eigenvectors take a third of a second
+_MAX_DENSE = 1000  # parameters; beyond that, each round's eigenvectors cost too much
 _CONTAINERS = dict | list | tuple
 
 
@@ -79,8 +79,8 @@ def minimize(
         loss: Maps ``params`` to a number. It is computed in float64.
         params: Any pytree. Its numbers and arrays are fitted, but for a module's state. The
             positive parameters of a GP or a kernel in it stay positive.
-        optimizer: Any optax optimiser. By default L-BFGS. It sees the structure of ``params``,
-            with a GP or a kernel as ``gaussjax.unconstrain`` gives it.
+        optimizer: Any optax optimiser. By default BFGS, or L-BFGS above 1,000 parameters. It sees
+            the structure of ``params``, with a GP or a kernel as ``unconstrain`` gives it.
         max_steps: The most updates. Without it, a plain call that has not converged after 2,000
             raises ``gaussjax.ConvergenceError``.
 

@@ -23,11 +23,8 @@ def with_coarseness(posterior: SparsePosterior, weights: Array) -> tuple[SparseP
     That is the same share or, if it is larger, that of the variance about the fit which the
     inducing points leave unexplained.
     """
-    missed, sums, noise = (
-        _neighbour_correlation(posterior, weights),
-        posterior._sums,
-        posterior._gp.noise,
-    )
+    missed = _neighbour_correlation(posterior, weights)
+    sums, noise = posterior._sums, posterior._gp.noise
     unexplained = sums.unexplained / (sums.unexplained + sums.rows * noise)
     return posterior._with(_missed=missed * noise), jnp.maximum(missed, unexplained)
 

@@ -50,6 +50,6 @@ def _line_shows_less(noise: Array, objective: Objective) -> Array:
     x, y, weights = objective.inspected
     df = (weights > 0).sum() - x.shape[1] - 1
     variance = objective.off_line @ objective.off_line / nonzero(df)
-    coarseness = (jnp.abs(x) / jnp.where((std := spread(x, weights)) > 0, std, jnp.inf)).max()
-    rounding = given_eps("y") * jnp.abs(y).max() + given_eps("x") * coarseness * spread(y, weights)
+    offset = (jnp.abs(x) / jnp.where((std := spread(x, weights)) > 0, std, jnp.inf)).max()
+    rounding = given_eps("y") * jnp.abs(y).max() + given_eps("x") * offset * spread(y, weights)
     return (df >= 10) & (variance < noise / 2) & (variance > weights.max() * (256 * rounding) ** 2)

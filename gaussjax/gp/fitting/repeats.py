@@ -13,7 +13,7 @@ _MIXER = 0x9E3779B97F4A7C15
 
 
 def _hashes(x: Array) -> Array:
-    """A number for each row, which is the same for equal rows and for no others."""
+    """A number for each row, the same for equal rows, and for others only by a 63-bit chance."""
     bits = jax.lax.bitcast_convert_type(jnp.where(x == 0, 0, x), jnp.uint64)
     bits += jnp.uint64(_MIXER) * jnp.arange(x.shape[1], dtype=jnp.uint64)
     for _ in range(3):
