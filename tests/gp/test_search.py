@@ -97,6 +97,16 @@ def test_a_mean_in_raw_units_converges(rng, x64_off):
     assert fit.log_evidence > peak(x, y - curve, 2e3, 1e8, 4e6) - 0.1
 
 
+def test_a_number_that_the_mean_closes_over_is_differentiated(rng, x64_off):
+    x = np.linspace(0, 10, 30)
+    y = np.sin(x) + 0.2 * rng.normal(size=30)
+
+    def noise(size):
+        return gj.fit_gp(x, y, gj.GP(RBF(), 0.1, lambda point: size * jnp.cos(point[0]))).gp.noise
+
+    assert_close(jax.jacfwd(noise)(0.5), (noise(0.52) - noise(0.48)) / 0.04, 0.05)
+
+
 class Cauchy(kernels.Kernel):
     rate: float = kernels.positive(1.0)
     frequency: float = kernels.positive(1.0)

@@ -11,6 +11,7 @@ import optax
 from jax import Array
 
 from gaussjax.core.control import choose
+from gaussjax.core.derivatives import detached
 from gaussjax.core.devices import lanes_in_turn
 from gaussjax.gp.fitting.inducing import choose_inducing
 from gaussjax.gp.fitting.objective import Objective
@@ -165,7 +166,8 @@ class Search:
         return ends[1], (value < known - chance) | ~best.converged | (size == len(x))
 
     def _descend(self, loss: Loss, start: Array, steps: Any, **options: Any) -> Run:
-        coordinates = self.objective.coordinates
+        # With x64 off, a loss that closes over a differentiated number lowers only if detached.
+        coordinates, loss = self.objective.coordinates, detached(loss, start)
         if coordinates.unitless.all():
             return descend(loss, start, steps, **options)
         return descend_in_any_units(loss, start, steps, coordinates.logarithms, **options)

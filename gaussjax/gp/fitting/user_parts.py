@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from gaussjax.core.derivatives import detached
 from gaussjax.core.floats import eps, nonzero
 from gaussjax.gp.fitting.coordinates import Coordinates, TrainingRows
 from gaussjax.gp.process import Process
@@ -76,7 +77,8 @@ def with_least_squares_mean(coordinates: Coordinates, rows: TrainingRows) -> Pro
         def squares(values: Array) -> Array:
             return weights @ (y - model(jnp.where(moving, values, start))._mean_at(x)) ** 2
 
-        found = descend_in_any_units(squares, start, _MEAN_STEPS, np.zeros(len(own), bool))
+        loss = detached(squares, start)
+        found = descend_in_any_units(loss, start, _MEAN_STEPS, np.zeros(len(own), bool))
         return jnp.where(moving, found.params, start), None
 
     linear = jax.lax.map(is_linear, jnp.diag(jnp.maximum(jnp.abs(given[own]), 1)))
