@@ -2,14 +2,14 @@
 
 from gaussjax import basis, kernels
 from gaussjax.bias_variance import BiasVariance, bias_variance, exact_bias_variance
-from gaussjax.core.faults import ConvergenceError, explain
-from gaussjax.core.folds import fold_weights
+from gaussjax.core.checks.faults import ConvergenceError, Fault, FaultError, explain
 from gaussjax.discriminant.centroids import ShrunkenCentroids, shrunken_centroids
 from gaussjax.discriminant.classifier import Classifier, GenerativeClassifier
 from gaussjax.discriminant.linear import LinearClassifier, diagonal_lda, lda
 from gaussjax.discriminant.logistic import LogisticClassifier, logistic_regression
 from gaussjax.discriminant.quadratic import QuadraticClassifier, bayesian_qda, naive_bayes, qda, rda
 from gaussjax.discriminant.screening import d_prime, mutual_information, smooth_max
+from gaussjax.distributions.covariance import Covariance
 from gaussjax.distributions.divergences import kl_divergence, wasserstein_distance
 from gaussjax.distributions.gaussian import Gaussian
 from gaussjax.distributions.prediction import Prediction
@@ -20,10 +20,11 @@ from gaussjax.estimation.fit import fit_gaussian
 from gaussjax.estimation.missing import EMFit, fit_gaussian_em
 from gaussjax.estimation.sensors import SensorFusion, fuse_sensors
 from gaussjax.estimation.shrinkage import shrinkage_intensity
-from gaussjax.gp.exact import GP
+from gaussjax.folds import fold_weights
 from gaussjax.gp.fitting.fit import GPFit, fit_gp
 from gaussjax.gp.posterior import Posterior, SamplePath
-from gaussjax.gp.sparse import SparseGP
+from gaussjax.gp.process import GP, SparseGP
+from gaussjax.gp.solvers.base import Solution, Solver, Training
 from gaussjax.gp.trend import Trend
 from gaussjax.optim.minimize import Minimum, minimize
 from gaussjax.optim.proximal import ProximalState, proximal_gradient, soft_threshold
@@ -47,7 +48,10 @@ __all__ = [
     "BiasVariance",
     "Classifier",
     "ConvergenceError",
+    "Covariance",
     "EMFit",
+    "Fault",
+    "FaultError",
     "GPFit",
     "Gaussian",
     "GenerativeClassifier",
@@ -69,8 +73,11 @@ __all__ = [
     "SamplePath",
     "SensorFusion",
     "ShrunkenCentroids",
+    "Solution",
+    "Solver",
     "SparseGP",
     "StudentT",
+    "Training",
     "Trend",
     "Wishart",
     "basis",

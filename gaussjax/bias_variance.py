@@ -9,16 +9,26 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from gaussjax.core.arguments import Parameter, Rows, Unchecked
-from gaussjax.core.arrays import as_array
-from gaussjax.core.faults import Fault, inherit, require
-from gaussjax.core.floats import eps
-from gaussjax.core.public import public
-from gaussjax.core.result import Result
-from gaussjax.core.shapes import expect_shape
+from gaussjax.core.calls.public import public
+from gaussjax.core.calls.pytree import saved_as
+from gaussjax.core.calls.result import Result
+from gaussjax.core.checks.arguments import Parameter, Rows, Unchecked
+from gaussjax.core.checks.arrays import as_array
+from gaussjax.core.checks.faults import Fault, InputFault, inherit, require
+from gaussjax.core.checks.rounding import eps
+from gaussjax.core.checks.shapes import expect_shape
 from gaussjax.distributions.prediction import Prediction
 
 
+class BiasVarianceFault(Fault):
+    NOT_LINEAR = (
+        38,
+        "The fit's predictions are not linear in `y`, so there is no closed form. "
+        "Fix its hyperparameters, or use bias_variance.",
+    )
+
+
+@saved_as("bias_variance.BiasVariance")
 class BiasVariance(Result):
     """The parts of the expected squared error at each test point, over training sets.
 
@@ -126,8 +136,8 @@ def _parts(
     expect_shape("truth", truth, mean.shape, (len(mean), 1), because="It is at `x_test`.")
     expect_shape("noise", noise, (), mean.shape)
     inherit(status)
-    require(jnp.isfinite(mean), Fault.PARAMETER_NOT_FINITE, "predictions")
-    require(noise >= 0, Fault.NEGATIVE, "noise")
-    require(linear > 0, Fault.NOT_LINEAR)
+    require(jnp.isfinite(mean), InputFault.PARAMETER_NOT_FINITE, "predictions")
+    require(noise >= 0, InputFault.NEGATIVE, "noise")
+    require(linear > 0, BiasVarianceFault.NOT_LINEAR)
     noise = jnp.broadcast_to(noise, mean.shape)
     return BiasVariance((mean - truth.ravel()) ** 2, variance, noise, mean)

@@ -19,8 +19,8 @@ from oracles import assert_close
 from saved_models import FOLDER, KINDS, X, Y
 
 import gaussjax as gj
-from gaussjax import storage
-from gaussjax.core.float64 import HostArray
+from gaussjax.core.calls.pytree import SAVED_TYPES
+from gaussjax.core.transforms.float64 import HostArray
 from gaussjax.storage import listing
 
 
@@ -57,9 +57,7 @@ def test_every_exported_kind_has_a_file():
         getattr(module, name) for module in (gj, gj.kernels, gj.basis) for name in module.__all__
     }
     kinds = {
-        name
-        for name, kind in storage._known_types().items()
-        if kind in exported and not kind.__subclasses__()
+        name for name, kind in SAVED_TYPES.items() if kind in exported and not kind.__subclasses__()
     }
     # A warp is user code, and has its own test.
     assert {name for name in kinds if f'"{name}"' not in headers} <= {"kernels.Warped"}
@@ -92,7 +90,7 @@ def test_bad_files_are_named(tmp_path):
         with pytest.raises(ValueError, match="truncated"):
             gj.load(file)
     for header, words in [
-        ({"format": 2, "value": None}, "format 2.*Upgrade"),
+        ({"format": 99, "value": None}, "format 99.*Upgrade"),
         ({"format": 1, "value": {"type": "os.system", "fields": {"dict": {}}}}, "damaged"),
     ]:
         np.savez(file, __gaussjax__=json.dumps(header).encode())

@@ -2,24 +2,26 @@
 
 import dataclasses
 import functools
+from abc import ABC, abstractmethod
 from typing import Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.basis.faults import BasisFault
 from gaussjax.basis.levels import few_levels, snapped
-from gaussjax.core.arguments import RowsWithGaps
-from gaussjax.core.checks import check_rows, require_resolved
-from gaussjax.core.control import rarely
-from gaussjax.core.faults import Fault, require
-from gaussjax.core.floats import eps
-from gaussjax.core.public import public
-from gaussjax.core.result import Result
-from gaussjax.core.shapes import expect_columns
+from gaussjax.core.calls.public import public
+from gaussjax.core.calls.result import Result
+from gaussjax.core.checks.arguments import RowsWithGaps
+from gaussjax.core.checks.faults import require
+from gaussjax.core.checks.rounding import eps
+from gaussjax.core.checks.shapes import expect_columns
+from gaussjax.core.checks.values import check_rows, require_resolved
+from gaussjax.core.transforms.control import rarely
 
 
-class Basis(Result):
+class Basis(Result, ABC):
     """Functions of ``x``, without a constant one. It keeps its placement for new data.
 
     Except in ``Radial``, each column of ``x`` gets its own functions, which come together in
@@ -33,7 +35,7 @@ class Basis(Result):
         """The functions at each row. NaN stays NaN, for the fit's ``weights`` to mask."""
         gaps = jnp.isnan(x)
         features = self._features(x := self._snapped(jnp.where(gaps, 0, x)))
-        require_resolved(x, self._detail() / 100, Fault.COARSE_FOR_BASIS)
+        require_resolved(x, self._detail() / 100, BasisFault.COARSE_FOR_BASIS)
         return jnp.where(gaps.any(1, keepdims=True), jnp.nan, features)
 
     def _on(self, x: Array, size: int) -> Self:
@@ -47,19 +49,27 @@ class Basis(Result):
         blurred = (self._levels[:, 0] < self._levels[:, 1]).any()
         return rarely(blurred, functools.partial(snapped, x, self._levels), x)
 
+    @abstractmethod
+    def _features(self, x: Array) -> Array:
+        """The functions at finite rows."""
+
+    @abstractmethod
+    def _detail(self) -> Array:
+        """For each column, the distance over which the finest function changes."""
+
+
+class ByColumn(Basis):
+    """A basis in which each column gets its own functions."""
+
     def _features(self, x: Array) -> Array:
         placement = [vars(self)[name] for name in self._dynamic if not name.startswith("_")]
         expect_columns(x, placement[0].shape[-1])
         each = jax.vmap(self._expand, -1, 1)(x, *placement)
         return each.reshape(len(x), each.shape[1] * each.shape[2])
 
-    def _detail(self) -> Array:
-        """For each column, the distance over which the finest function changes."""
-        raise NotImplementedError
-
+    @abstractmethod
     def _expand(self, x: Array, *placement: Array) -> Array:
         """One column's functions, given that column's part of each field."""
-        raise NotImplementedError
 
 
 def check_size(size: int, least: int) -> None:
@@ -82,11 +92,11 @@ def varying_extent(x: Array, weights: Array) -> tuple[Array, Array]:
     """The ``extent`` of columns that must each have a range."""
     low, high = extent(x, weights)
     varies = has_range(low, high)
-    require(varies, Fault.NO_RANGE, jnp.argmin(varies))
+    require(varies, BasisFault.NO_RANGE, jnp.argmin(varies))
     return low, high
 
 
 def checked_range(low: Array, high: Array) -> dict[str, Array]:
     low, high = jnp.broadcast_arrays(jnp.atleast_1d(low), jnp.atleast_1d(high))
-    require(low < high, Fault.NO_RANGE, jnp.argmin(low < high))
+    require(low < high, BasisFault.NO_RANGE, jnp.argmin(low < high))
     return {"low": low, "high": high}

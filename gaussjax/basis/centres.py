@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.moments import weighted_mean
+from gaussjax.core.numerics.moments import weighted_mean
 
 
 def farthest_rows(x: Array, weights: Array, unit: Array, size: int) -> tuple[Array, Array]:

@@ -5,9 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from gaussjax.core.derivatives import moving_as
-from gaussjax.core.floats import eps
-from gaussjax.core.rounding import given_eps
+from gaussjax.core.checks.rounding import eps, given_eps
+from gaussjax.core.transforms.derivatives import moving_as
 
 # The share of a value that it may owe to having once been a float32.
 _ONCE_SINGLE = 4 * float(np.finfo("float32").eps)

@@ -7,22 +7,31 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.basis.base import Basis, check_size, checked_range, extent, has_range, varying_extent
+from gaussjax.basis.base import (
+    Basis,
+    ByColumn,
+    check_size,
+    checked_range,
+    extent,
+    has_range,
+    varying_extent,
+)
 from gaussjax.basis.centres import farthest_rows
 from gaussjax.basis.levels import few_levels, snapped
-from gaussjax.core.arguments import Data, Parameter, Rows, Weights
-from gaussjax.core.derivatives import moving_as
-from gaussjax.core.faults import Fault, require
-from gaussjax.core.floats import eps, safe_sqrt
-from gaussjax.core.moments import variance
-from gaussjax.core.public import public
-from gaussjax.core.pytree import static
-from gaussjax.core.rounding import given_eps
-from gaussjax.core.shapes import expect_columns, expect_shape
+from gaussjax.core.calls.public import public
+from gaussjax.core.calls.pytree import saved_as, static
+from gaussjax.core.checks.arguments import Data, Parameter, Rows, Weights
+from gaussjax.core.checks.faults import InputFault, require
+from gaussjax.core.checks.rounding import eps, given_eps
+from gaussjax.core.checks.shapes import expect_columns, expect_shape
+from gaussjax.core.numerics.floats import safe_sqrt
+from gaussjax.core.numerics.moments import variance
+from gaussjax.core.transforms.derivatives import moving_as
 from gaussjax.kernels import RBF
 
 
-class Polynomial(Basis):
+@saved_as("basis.Polynomial")
+class Polynomial(ByColumn):
     """The polynomials of degree 1 to ``size``.
 
     They are Legendre's, on ``low`` to ``high``: these span what the powers do, and stay distinct.
@@ -66,7 +75,8 @@ def _polynomial(low: Data, high: Data, size: int) -> Polynomial:
     return Polynomial._assemble(**checked_range(low, high), size=size)
 
 
-class Fourier(Basis):
+@saved_as("basis.Fourier")
+class Fourier(ByColumn):
     """A sine and a cosine of each harmonic of ``period`` in turn, ``size`` functions in all."""
 
     period: Array
@@ -107,11 +117,12 @@ class Fourier(Basis):
 @public
 def _fourier(period: Data, size: int, origin: Data) -> Fourier:
     check_size(size, 1)
-    require(period > 0, Fault.NOT_POSITIVE, "period")
+    require(period > 0, InputFault.NOT_POSITIVE, "period")
     period, origin = jnp.broadcast_arrays(jnp.atleast_1d(period), origin)
     return Fourier._assemble(period=period, origin=origin, size=size)
 
 
+@saved_as("basis.Radial")
 class Radial(Basis):
     """A bump ``exp(-‖(x - centre) / width‖² / 2)`` at each row of ``centres``.
 
@@ -143,11 +154,11 @@ class Radial(Basis):
 
     def _features(self, x: Array) -> Array:
         expect_columns(x, self.centres.shape[1])
-        return RBF(self.width, jnp.ones((), x.dtype))._matrix(x.T, self.centres.T)
+        return RBF(self.width, jnp.ones((), x.dtype)).evaluate_matrix(x, self.centres)
 
 
 @public
 def _radial(centres: Rows, width: Parameter) -> Radial:
     expect_shape("width", width, (), centres.shape[1:])
-    require(width > 0, Fault.NOT_POSITIVE, "width")
+    require(width > 0, InputFault.NOT_POSITIVE, "width")
     return Radial._assemble(centres=centres, width=width)

@@ -6,24 +6,27 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.basis.base import Basis, check_size, varying_extent
+from gaussjax.basis.base import Basis, ByColumn, check_size, varying_extent
+from gaussjax.basis.faults import BasisFault
 from gaussjax.basis.levels import quantiles
-from gaussjax.core.arguments import Rows, Weights
-from gaussjax.core.faults import Fault, require
-from gaussjax.core.lapack import solve_lower
-from gaussjax.core.public import public
-from gaussjax.core.roots import qr
+from gaussjax.core.calls.public import public
+from gaussjax.core.calls.pytree import saved_as
+from gaussjax.core.checks.arguments import Rows, Weights
+from gaussjax.core.checks.faults import require
+from gaussjax.core.numerics.lapack import solve_lower
+from gaussjax.core.numerics.roots import qr
 
 
 @public
 def _spline(kind: Any, knots: Rows) -> Basis:
     if len(knots) < 2:
         raise ValueError("`knots` needs at least the two ends of the range.")
-    require(jnp.diff(knots, axis=0) > 0, Fault.NOT_INCREASING, "knots")
+    require(jnp.diff(knots, axis=0) > 0, BasisFault.NOT_INCREASING, "knots")
     return kind._assemble(knots=knots)
 
 
-class CubicSpline(Basis):
+@saved_as("basis.CubicSpline")
+class CubicSpline(ByColumn):
     """Cubic B-splines, less the first. Beyond the ends, the outer cubics go on.
 
     Args:
@@ -50,7 +53,8 @@ class CubicSpline(Basis):
         return _b_splines(x, knots)[:, 1:]
 
 
-class NaturalSpline(Basis):
+@saved_as("basis.NaturalSpline")
+class NaturalSpline(ByColumn):
     """Cubic splines that are straight beyond the ends. Each is 1 at one knot and 0 at the others.
 
     Args:

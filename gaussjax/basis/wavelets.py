@@ -14,11 +14,11 @@ import numpy as np
 from jax import Array
 from jax.scipy.special import ndtri
 
-from gaussjax.basis.base import Basis, check_size, checked_range, varying_extent
-from gaussjax.core.arguments import Data, Parameter, Rows, Targets, Weights
-from gaussjax.core.checks import check_choice, check_penalty
-from gaussjax.core.public import public
-from gaussjax.core.pytree import static
+from gaussjax.basis.base import ByColumn, check_size, checked_range, varying_extent
+from gaussjax.core.calls.public import public
+from gaussjax.core.calls.pytree import saved_as, static
+from gaussjax.core.checks.arguments import Data, Parameter, Rows, Targets, Weights
+from gaussjax.core.checks.values import check_choice, check_penalty
 from gaussjax.optim.proximal import soft_threshold
 
 _MAX_ORDER = 20
@@ -120,7 +120,8 @@ def _power_of_two(least: int) -> int:
     return 1 << (least - 1).bit_length()
 
 
-class Wavelet(Basis):
+@saved_as("basis.Wavelet")
+class Wavelet(ByColumn):
     """The ``size`` coarsest wavelets, on ``resolution`` equally spaced points from low to high.
 
     They are orthonormal on those points, straight between them and level beyond them.

@@ -6,7 +6,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import (
+from gaussjax.core.calls.public import public
+from gaussjax.core.calls.pytree import saved_as
+from gaussjax.core.checks.arguments import (
     Folds,
     GroupCount,
     Labels,
@@ -14,26 +16,26 @@ from gaussjax.core.arguments import (
     UncheckedRows,
     Weights,
 )
-from gaussjax.core.checks import check_penalty
-from gaussjax.core.faults import map_checked
-from gaussjax.core.floats import nonzero, safe_log, safe_sqrt
-from gaussjax.core.folds import split_weights
-from gaussjax.core.public import public
+from gaussjax.core.checks.loops import map_checked
+from gaussjax.core.checks.values import check_penalty
+from gaussjax.core.numerics.floats import nonzero, safe_log, safe_sqrt
 from gaussjax.discriminant.classes import Classes
 from gaussjax.discriminant.columns import Columns
-from gaussjax.discriminant.covariances import Factored
 from gaussjax.discriminant.factoring import require_spread
 from gaussjax.discriminant.linear import LinearClassifier, pooled_divisor, tied_fields
 from gaussjax.discriminant.present import (
     with_priors_of_present_classes,
     with_rank_of_present_classes,
 )
+from gaussjax.distributions.covariance.diagonal import Diagonal
+from gaussjax.folds import split_weights
 from gaussjax.optim.proximal import soft_threshold
 
 _GRID_SIZE = 30
 _EVEN_UP_TO = 10  # standard errors
 
 
+@saved_as("discriminant.ShrunkenCentroids")
 class ShrunkenCentroids(LinearClassifier):
     """Diagonal LDA whose ``means`` are shrunk towards the overall one.
 
@@ -105,7 +107,7 @@ def shrunken_centroids(
     """
     classes = Classes.checked(x, labels, weights, num_classes)
     offsets = _Offsets.of(classes)
-    fields = tied_fields(classes, priors, Factored(offsets.std), offsets.columns)
+    fields = tied_fields(classes, priors, Diagonal(offsets.std), offsets.columns)
     if threshold is None:
         thresholds = _grid(jnp.abs(offsets.scores).max())
         errors = _cross_validate(classes, priors, thresholds, folds)

@@ -6,17 +6,18 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.blocks import sum_in_blocks
-from gaussjax.core.checks import check_rows
-from gaussjax.core.faults import Fault, require
-from gaussjax.core.gram import reflected
-from gaussjax.core.grouping import group_means, group_powers, group_scatters
-from gaussjax.core.labels import as_groups
-from gaussjax.core.moments import mirrored, upper_scatter
-from gaussjax.core.pytree import Pytree
-from gaussjax.core.shapes import expect_shape
+from gaussjax.core.calls.pytree import Pytree, saved_as
+from gaussjax.core.checks.faults import InputFault, require
+from gaussjax.core.checks.labels import as_groups
+from gaussjax.core.checks.shapes import expect_shape
+from gaussjax.core.checks.values import check_rows
+from gaussjax.core.numerics.gram import reflected
+from gaussjax.core.numerics.grouping import group_means, group_powers, group_scatters
+from gaussjax.core.numerics.moments import mirrored, upper_scatter
+from gaussjax.core.transforms.blocks import sum_in_blocks
 
 
+@saved_as("discriminant.Classes")
 class Classes(Pytree):
     """Weighted rows with integer labels. A class without rows has the overall mean."""
 
@@ -60,9 +61,9 @@ class Classes(Pytree):
         if given is None:
             return self.counts / self.counts.sum()
         expect_shape("priors", given, self.counts.shape, because="It needs one for each class.")
-        require(given >= 0, Fault.NEGATIVE, "priors")
+        require(given >= 0, InputFault.NEGATIVE, "priors")
         given = jnp.where(self.present, given, 0)
-        require(given.sum() > 0, Fault.NOT_POSITIVE, "priors")
+        require(given.sum() > 0, InputFault.NOT_POSITIVE, "priors")
         return given / given.sum()
 
     def squares(self) -> Array:

@@ -1,6 +1,7 @@
 """What fitted classifiers answer."""
 
 import dataclasses
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,28 +9,31 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import Integers, Labels, Rows, UncheckedRows, Weights
-from gaussjax.core.blocks import map_in_blocks
-from gaussjax.core.checks import check_choice
-from gaussjax.core.control import when
-from gaussjax.core.faults import Fault, require
-from gaussjax.core.floats import safe_log
-from gaussjax.core.grouping import group_counts
-from gaussjax.core.labels import as_groups
-from gaussjax.core.public import public, public_property
-from gaussjax.core.pytree import static
-from gaussjax.core.result import Fitted
-from gaussjax.core.rounding import given_eps
-from gaussjax.core.shapes import draw_shape, expect_columns
-from gaussjax.core.special import log_kernel, log_unit_gamma
+from gaussjax.core.calls.public import public, public_property
+from gaussjax.core.calls.pytree import static
+from gaussjax.core.calls.result import Fitted
+from gaussjax.core.checks.arguments import Integers, Labels, Rows, UncheckedRows, Weights
+from gaussjax.core.checks.faults import InputFault, require
+from gaussjax.core.checks.labels import as_groups
+from gaussjax.core.checks.rounding import given_eps
+from gaussjax.core.checks.shapes import draw_shape, expect_columns
+from gaussjax.core.checks.values import check_choice
+from gaussjax.core.numerics.floats import safe_log
+from gaussjax.core.numerics.grouping import group_counts
+from gaussjax.core.numerics.special import log_kernel, log_unit_gamma
+from gaussjax.core.transforms.blocks import map_in_blocks
+from gaussjax.core.transforms.control import when
 from gaussjax.discriminant import leave_one_out
 from gaussjax.discriminant.columns import Columns
-from gaussjax.discriminant.covariances import Factored, LowRank
+from gaussjax.discriminant.faults import ClassifierFault
+from gaussjax.distributions.covariance.dense import Dense
+from gaussjax.distributions.covariance.factored import Factored
+from gaussjax.distributions.covariance.low_rank import LowRank
 
 _SAME_COUNT = 1e-6  # A transformation may have rounded the weights to float32 since the fit.
 
 
-class Classifier(Fitted):
+class Classifier(Fitted, ABC):
     """A fitted classifier. Predictions have a column for each class.
 
     Each method takes ``missing``. With ``"marginalize"``, NaN in ``x`` is a value that was not
@@ -65,12 +69,12 @@ class Classifier(Fitted):
             return finish(scores), scores.max(1)
 
         answers, best = map_in_blocks(block, x, width)
-        require(jnp.isfinite(best), Fault.UNSCORED)
+        require(jnp.isfinite(best), ClassifierFault.UNSCORED)
         return answers
 
+    @abstractmethod
     def _scorer(self, x: Array) -> tuple[Callable[[Array], Array], int]:
         """Check ``x``. Give the log probabilities up to a constant, and their scratch for a row."""
-        raise NotImplementedError
 
     def _marginal_scorer(self, x: Array) -> tuple[Callable[[Array], Array], int]:
         raise ValueError("Only a generative classifier, such as lda, can integrate out features.")
@@ -103,7 +107,7 @@ class GenerativeClassifier(Classifier):
     def covs(self) -> Array:
         """Each class's covariance, or the scale of its Student-t, ``(classes, d, d)``."""
         lift = self._columns.lift
-        return self._each(lambda cov, _: lift(lift(cov.dense()).T), self.means)
+        return self._each(lambda cov, _: lift(lift(cov.matrix()).T), self.means)
 
     @public_property
     def variances(self) -> Array:
@@ -121,7 +125,7 @@ class GenerativeClassifier(Classifier):
             self._marginal_scorer(x) if missing == "marginalize" else (self._joint, self.means.size)
         )
         density = map_in_blocks(lambda x: jax.nn.logsumexp(joint(x), axis=1), x, width)
-        require(jnp.isfinite(density), Fault.UNSCORED)
+        require(jnp.isfinite(density), ClassifierFault.UNSCORED)
         std = jnp.sqrt(self.priors @ self._each(lambda cov, _: cov.variances(), self.means))
         broken = self._columns.broken_by(x, self.means[0], std, given_eps("x"))
         return jnp.where(broken, -jnp.inf, density)
@@ -137,14 +141,14 @@ class GenerativeClassifier(Classifier):
         shape = jnp.broadcast_shapes(shape, labels.shape)
         labels = jnp.broadcast_to(labels, shape).astype(jnp.int32).ravel()
         known = (labels >= 0) & (labels < len(self.counts)) & (self.counts[labels] > 0)
-        require(known, Fault.BAD_LABEL, "labels")
+        require(known, InputFault.BAD_LABEL, "labels")
 
         def fill(gaps: Array, one: tuple[Array, Any]) -> tuple[Array, None]:
             label, cov = one
-            return jnp.where(labels[:, None] == label, cov.draw(keys[1], len(labels)), gaps), None
+            return jnp.where(labels[:, None] == label, cov.draw(keys[1], labels.shape), gaps), None
 
         if self.tied:
-            gaps = self._cov.draw(keys[1], len(labels))
+            gaps = self._cov.draw(keys[1], labels.shape)
         else:
             classes = jnp.arange(len(self.counts)), self._cov
             gaps, _ = jax.lax.scan(fill, self.means[labels], classes)
@@ -162,9 +166,9 @@ class GenerativeClassifier(Classifier):
         """
         expect_columns(x, len(self._live))
         labels = as_groups("labels", labels, weights, len(self.counts))
-        require((self._divisors > 0) | (self.counts == 0), Fault.NO_CLOSED_FORM)
+        require((self._divisors > 0) | (self.counts == 0), ClassifierFault.NO_CLOSED_FORM)
         counts = group_counts(labels, weights, len(self.counts))
-        require(jnp.abs(counts - self.counts) <= _SAME_COUNT * counts, Fault.OTHER_ROWS)
+        require(jnp.abs(counts - self.counts) <= _SAME_COUNT * counts, ClassifierFault.OTHER_ROWS)
         removal = leave_one_out.Removal.of(labels, weights, counts, self._divisors, self.unbiased)
         squared = map_in_blocks(self._squared, x, self.means.size)
         if self.tied:
@@ -192,7 +196,7 @@ class GenerativeClassifier(Classifier):
         used = self._live if used is None else used
 
         def to_class(cov: Any, mean: Array) -> Array:
-            return cov.squared(used * (x - mean))
+            return cov.squared_length(used * (x - mean))
 
         return self._each(to_class, self.means, cov).T
 
@@ -211,19 +215,24 @@ class GenerativeClassifier(Classifier):
             return function(self._cov) if self.tied else jax.vmap(function)(self._cov)
 
         def from_roots(seen: Array) -> tuple[Array, Any]:
-            assert isinstance(self._cov, Factored)
+            assert isinstance(self._cov, Dense)
             factor = self._cov.factor if self.tied else self._cov.factor[jnp.argmax(self.counts)]
             used = self._columns.independent(factor, seen)
-            return used, each(lambda cov: Factored(self._columns.factor_of(cov.factor, used)))
+            return used, each(lambda cov: Dense(self._columns.factor_of(cov.factor, used)))
 
         def one(row: Array) -> Array:
             seen = ~jnp.isnan(row)
             used, cov = self._live & seen, each(lambda cov: cov.of_seen(seen))
             if self._slopes is not None:
-                delicate = self._slopes.any() | each(Factored.is_delicate).any()
+                delicate = self._slopes.any() | each(_is_delicate).any()
                 used, cov = when(delicate, lambda: from_roots(seen), (used, cov))
             squared = self._squared(jnp.where(seen, row, 0)[None], used, cov)[0]
             return self._log_joint(squared, used, self._half_log_dets(cov))
 
         width = self.means.size + sum(part.size for part in jax.tree.leaves(self._cov))
         return lambda x: jax.lax.map(one, x, batch_size=max(2**20 // width, 1)), len(self._live)
+
+
+def _is_delicate(cov: Factored) -> Array:
+    """Whether ``of_seen``, which forms the matrix, would lose over six digits."""
+    return (cov.pivots() ** 2 < 1e-6 * cov.variances()).any()

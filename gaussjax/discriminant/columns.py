@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.checks import require_in_range
-from gaussjax.core.control import when
-from gaussjax.core.roots import triangularise
-from gaussjax.core.rounding import given_eps
+from gaussjax.core.checks.rounding import given_eps
+from gaussjax.core.checks.values import require_in_range
+from gaussjax.core.numerics.roots import triangularise
+from gaussjax.core.transforms.control import when
 from gaussjax.discriminant.classes import Classes
 from gaussjax.estimation.dependence import Elimination
 

@@ -12,13 +12,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.control import rarely
-from gaussjax.core.derivatives import Push, with_rule
-from gaussjax.core.faults import Fault, require
-from gaussjax.core.rounding import given_eps
+from gaussjax.core.checks.faults import require
+from gaussjax.core.checks.rounding import given_eps
+from gaussjax.core.transforms.control import rarely
+from gaussjax.core.transforms.derivatives import Push, with_rule
 from gaussjax.discriminant.classes import Classes
 from gaussjax.discriminant.columns import Columns
-from gaussjax.distributions import factors
+from gaussjax.discriminant.faults import ClassifierFault
+from gaussjax.distributions.covariance import given
 from gaussjax.estimation.dependence import Elimination, Rounding, restricted
 
 
@@ -32,29 +33,33 @@ class Estimate(NamedTuple):
 
 def require_spread(variances: Array, live: Array) -> None:
     varies = (variances > 0) | ~live
-    require(varies, Fault.SEPARATING_COLUMN, jnp.argmin(varies))
+    require(varies, ClassifierFault.SEPARATING_COLUMN, jnp.argmin(varies))
 
 
 def pooled_factor(classes: Classes, estimate: Estimate, columns: Columns) -> tuple[Array, Columns]:
     """The factor of the one covariance."""
-    require_spread(factors.pivots(estimate.covs[0]), columns.live)
+    require_spread(given.variances_in(estimate.covs[0]), columns.live)
     (factor,), (singular,), columns = _factor(classes, estimate, columns, jnp.ones((1, 1)))
     enough = classes.sizes.sum() - classes.present.sum() >= columns.live.sum()
-    require(~singular.any() | enough, Fault.FEW_POOLED_ROWS)
-    require(~singular, Fault.DEPENDENT_POOLED, jnp.argmax(singular))
+    require(~singular.any() | enough, ClassifierFault.FEW_POOLED_ROWS)
+    require(~singular, ClassifierFault.DEPENDENT_POOLED, jnp.argmax(singular))
     return factor, columns
 
 
 def class_factors(classes: Classes, estimate: Estimate, columns: Columns) -> tuple[Array, Columns]:
     """A factor for each class. One without rows gets the identity."""
-    variances = jax.vmap(factors.pivots)(estimate.covs)
+    variances = jax.vmap(given.variances_in)(estimate.covs)
     require_spread(jnp.where(classes.present[:, None], variances, 0).max(0), columns.live)
     stack, singular, columns = _factor(classes, estimate, columns, jnp.diag(classes.present))
     culprit = jnp.argmax(singular.any(1))
     needed = columns.live.sum() + 1 if stack.ndim == 3 else 2
-    require(~singular.any() | (classes.sizes[culprit] >= needed), Fault.SMALL_CLASS, culprit)
-    require(~singular[culprit] | (variances[culprit] > 0), Fault.CONSTANT_IN_CLASS, culprit)
-    require(~singular, Fault.SINGULAR_CLASS, culprit)
+    require(
+        ~singular.any() | (classes.sizes[culprit] >= needed), ClassifierFault.SMALL_CLASS, culprit
+    )
+    require(
+        ~singular[culprit] | (variances[culprit] > 0), ClassifierFault.CONSTANT_IN_CLASS, culprit
+    )
+    require(~singular, ClassifierFault.SINGULAR_CLASS, culprit)
     return stack, columns
 
 

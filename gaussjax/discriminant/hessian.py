@@ -10,16 +10,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.blocks import sum_in_blocks
-from gaussjax.core.control import when
-from gaussjax.core.floats import eps, nonzero
-from gaussjax.core.lapack import cholesky, decompose
-from gaussjax.core.linalg import solve_factored
+from gaussjax.core.checks.rounding import eps
+from gaussjax.core.numerics.floats import nonzero
+from gaussjax.core.numerics.lapack import cholesky, decompose
+from gaussjax.core.numerics.linalg import solve_factored
+from gaussjax.core.transforms import tuning
+from gaussjax.core.transforms.blocks import sum_in_blocks
+from gaussjax.core.transforms.control import when
 from gaussjax.discriminant.log_odds import Problem, Terms
 
-# Counts of coefficients. A Hessian costs about as much as one product with it for every eight.
-_ALWAYS_FORMED, _NEVER_FORMED = 48, 2048
-_CHEAP = 1e7  # multiplications, which take under a millisecond
 _MAX_PRODUCTS = 1000
 _STIFF = 1e3  # the curvature of one row, where that of all whitened rows is at most about 1
 _NO_CURVATURE = 1e-60
@@ -34,9 +33,12 @@ class Hessian(NamedTuple):
     def solve(self, right: Array, tolerance: Any) -> tuple[Array, Array]:
         """Its inverse times a centred table, and whether that is within a relative tolerance."""
         size = right.size
-        if size <= _ALWAYS_FORMED or len(self.problem.features) * size**2 <= _CHEAP:
+        if (
+            size <= tuning.ALWAYS_FORMED
+            or len(self.problem.features) * size**2 <= tuning.CHEAP_HESSIAN
+        ):
             return self._by_cholesky(right)
-        if size > _NEVER_FORMED:
+        if size > tuning.NEVER_FORMED:
             return self._by_conjugate_gradients(right, tolerance, _MAX_PRODUCTS)
         found = self._by_conjugate_gradients(right, tolerance, max(size // 8, 24))
         return when(~found[1], lambda: self._by_cholesky(right), found)
@@ -108,7 +110,7 @@ class Hessian(NamedTuple):
             pulls += b * (total_a * moves - (a * moves).sum(1, keepdims=True))
             return problem.centred(pulls.T @ problem.features + table @ problem.stiffness)
 
-        formed = right.size <= _NEVER_FORMED
+        formed = right.size <= tuning.NEVER_FORMED
         stiff = formed & self._stiff
         # Whitening shared a second moment of 1 in each column between the rows and the penalty.
         penalties = jnp.diag(problem.stiffness)

@@ -11,14 +11,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.control import when
-from gaussjax.core.faults import Fault, require
-from gaussjax.core.floats import eps, nonzero
-from gaussjax.core.gram import reflected
-from gaussjax.core.moments import scatter
-from gaussjax.core.rounding import given_eps
+from gaussjax.core.checks.faults import require
+from gaussjax.core.checks.rounding import eps, given_eps
+from gaussjax.core.numerics.floats import nonzero
+from gaussjax.core.numerics.gram import reflected
+from gaussjax.core.numerics.moments import scatter
+from gaussjax.core.transforms.control import when
 from gaussjax.discriminant.classes import Classes
-from gaussjax.discriminant.covariances import Factored
+from gaussjax.discriminant.faults import ClassifierFault
+from gaussjax.distributions.covariance.dense import Dense
 from gaussjax.estimation.dependence import Elimination, Rounding
 
 _HIGH_LEVERAGE = 0.999
@@ -41,7 +42,7 @@ class Removal(NamedTuple):
         alone = left <= 8 * eps(weights) * weights
         stretch = jnp.where(alone, 0, counts[labels] / nonzero(left))
         ratio = 1 - (weights - unbiased * alone) / divisor
-        require(ratio > 0, Fault.ESSENTIAL_ROW, jnp.argmin(ratio))
+        require(ratio > 0, ClassifierFault.ESSENTIAL_ROW, jnp.argmin(ratio))
         parts = labels, stretch, weights * stretch / divisor, ratio, ratio * divisor
         return cls(*(part[:, None] for part in parts))
 
@@ -80,8 +81,8 @@ class Removal(NamedTuple):
             relative, limit = Rounding.of(x, others, spacing)
             noise = relative * jnp.sqrt(shares @ x**2)
             found = Elimination.of(reflected(residuals, weights=shares), noise, limit)
-            cov = Factored(found.moving_with(scatter(residuals, shares, 0)).factor)
-            new = -cov.squared(live * (x[row] - classes.means)) / 2 - cov.half_log_det()
+            cov = Dense(found.moving_with(scatter(residuals, shares, 0)).factor)
+            new = -cov.squared_length(live * (x[row] - classes.means)) / 2 - cov.half_log_det()
             changed = tied | (jnp.arange(count) == labels[row])
             return jnp.where(changed, new, scores[row]), (found.dependent & live).any()
 
@@ -98,7 +99,7 @@ class Removal(NamedTuple):
 
         none = scores, jnp.int32(len(x))
         found, essential = when((leverages > _HIGH_LEVERAGE).any(), all_high, none)
-        require(essential == len(x), Fault.ESSENTIAL_ROW, essential)
+        require(essential == len(x), ClassifierFault.ESSENTIAL_ROW, essential)
         return found
 
     def _own(self, squared: Array) -> tuple[Array, Array, Array]:

@@ -8,7 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from gaussjax.core.arguments import (
+from gaussjax.core.calls.public import public, public_property
+from gaussjax.core.calls.pytree import saved_as, static
+from gaussjax.core.checks.arguments import (
     GroupCount,
     Labels,
     NumberOrName,
@@ -17,31 +19,35 @@ from gaussjax.core.arguments import (
     UncheckedRows,
     Weights,
 )
-from gaussjax.core.checks import check_choice
-from gaussjax.core.control import when
-from gaussjax.core.faults import Fault, require
-from gaussjax.core.floats import eps, nonzero, safe_log, safe_sqrt
-from gaussjax.core.lapack import decompose
-from gaussjax.core.linalg import largest_positive, leading_eigenvectors
-from gaussjax.core.public import public, public_property
-from gaussjax.core.pytree import static
-from gaussjax.core.settings import is_traced
-from gaussjax.core.shapes import expect_columns
+from gaussjax.core.checks.faults import require
+from gaussjax.core.checks.rounding import eps
+from gaussjax.core.checks.shapes import expect_columns
+from gaussjax.core.checks.values import check_choice
+from gaussjax.core.numerics.floats import nonzero, safe_log, safe_sqrt
+from gaussjax.core.numerics.lapack import decompose
+from gaussjax.core.numerics.linalg import largest_positive, leading_eigenvectors
+from gaussjax.core.transforms.control import when
+from gaussjax.core.transforms.internals import is_traced
 from gaussjax.discriminant import factoring
 from gaussjax.discriminant.classes import Classes
 from gaussjax.discriminant.classifier import GenerativeClassifier
 from gaussjax.discriminant.columns import Columns
-from gaussjax.discriminant.covariances import Factored, LowRank
 from gaussjax.discriminant.factoring import Estimate
+from gaussjax.discriminant.faults import ClassifierFault
 from gaussjax.discriminant.present import (
     too_many_directions,
     with_priors_of_present_classes,
     with_rank_of_present_classes,
 )
+from gaussjax.distributions.covariance.dense import Dense
+from gaussjax.distributions.covariance.diagonal import Diagonal
+from gaussjax.distributions.covariance.factored import Factored
+from gaussjax.distributions.covariance.low_rank import LowRank
 from gaussjax.estimation import shrinkage as shrinking
 from gaussjax.estimation.counting import require_counts
 
 
+@saved_as("discriminant.LinearClassifier")
 class LinearClassifier(GenerativeClassifier):
     """A generative classifier whose probabilities are ``softmax(x @ coef.T + intercept)``.
 
@@ -93,7 +99,7 @@ class LinearClassifier(GenerativeClassifier):
         gap, odds = second - first, jnp.log(priors[1] / priors[0])
         normal = self._solve(gap[None])[0]
         two = jnp.count_nonzero(self.counts) == 2
-        require(two & jnp.isfinite(odds / (gap @ normal)), Fault.NO_BOUNDARY)
+        require(two & jnp.isfinite(odds / (gap @ normal)), ClassifierFault.NO_BOUNDARY)
         return normal, first + gap * (1 / 2 - odds / (gap @ normal))
 
     @property
@@ -138,7 +144,7 @@ class LinearClassifier(GenerativeClassifier):
         def from_nearest(x: Array, rough: Array) -> Array:
             nearest = rough.argmax(1)
             apart = jax.lax.map(
-                lambda mean: self._cov.squared(self._live * (self.means - mean)), self.means
+                lambda mean: self._cov.squared_length(self._live * (self.means - mean)), self.means
             )
             return (x - (self.means - centre)[nearest]) @ slopes.T - apart[nearest] / 2 + log_priors
 
@@ -146,7 +152,7 @@ class LinearClassifier(GenerativeClassifier):
 
 
 def tied_fields(
-    classes: Classes, priors: Array | None, cov: Any, columns: Columns
+    classes: Classes, priors: Array | None, cov: Factored | LowRank, columns: Columns
 ) -> dict[str, Any]:
     """The fields of a ``LinearClassifier``, as they are unless a fit says otherwise."""
     count, d = classes.means.shape
@@ -167,7 +173,7 @@ def tied_fields(
 def pooled_divisor(classes: Classes, unbiased: bool) -> Array:
     divisor = classes.counts.sum() - unbiased * classes.present.sum()
     require_counts(classes.counts.sum(), classes.sizes.sum(), unbiased * classes.present.sum())
-    require(divisor > 0, Fault.FEW_POOLED_ROWS)
+    require(divisor > 0, ClassifierFault.FEW_POOLED_ROWS)
     return divisor
 
 
@@ -228,7 +234,7 @@ def lda(
 
 def _dense(
     classes: Classes, scatter: Array, divisor: Array, shrinkage: Array, target: str
-) -> tuple[Any, Columns]:
+) -> tuple[Dense | LowRank, Columns]:
     columns, pooled = Columns.varying(classes, jnp.diag(scatter)), scatter / divisor
 
     def roots() -> Array:
@@ -237,12 +243,12 @@ def _dense(
 
     estimate = Estimate(shrinking.shrink(pooled, shrinkage, target)[None], roots, shrinkage)
     factor, columns = factoring.pooled_factor(classes, estimate, columns)
-    return Factored(factor), columns
+    return Dense(factor), columns
 
 
 def _low_rank(
     classes: Classes, divisor: Array, shrinkage: Array, target: str
-) -> tuple[Any, Columns]:
+) -> tuple[Dense | LowRank, Columns]:
     within = classes.squares().sum(0)
     columns, goal = Columns.varying(classes, within), shrinking.shrink(within / divisor, 1, target)
     factoring.require_spread(goal, columns.live)
@@ -251,7 +257,7 @@ def _low_rank(
     weights = classes.weights * ((1 - shrinkage) / divisor + eps(std) ** 2 / classes.counts.sum())
     rows = safe_sqrt(weights)[:, None] * (columns.live * classes.residuals()) / std
     # A shrinkage that is lost in 1 - shrinkage is none.
-    require(1 - shrinkage < 1, Fault.FEW_POOLED_ROWS)
+    require(1 - shrinkage < 1, ClassifierFault.FEW_POOLED_ROWS)
     return LowRank.of(std, rows), columns
 
 
@@ -273,4 +279,4 @@ def diagonal_lda(
     columns = Columns.varying(classes, within)
     estimate = Estimate(within[None] / pooled_divisor(classes, unbiased))
     std, columns = factoring.pooled_factor(classes, estimate, columns)
-    return LinearClassifier(**tied_fields(classes, priors, Factored(std), columns))
+    return LinearClassifier(**tied_fields(classes, priors, Diagonal(std), columns))

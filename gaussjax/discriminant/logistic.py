@@ -6,7 +6,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import (
+from gaussjax.core.calls.public import public
+from gaussjax.core.calls.pytree import saved_as
+from gaussjax.core.checks.arguments import (
     GroupCount,
     Integers,
     Labels,
@@ -14,17 +16,17 @@ from gaussjax.core.arguments import (
     UncheckedRows,
     Weights,
 )
-from gaussjax.core.blocks import map_in_blocks
-from gaussjax.core.checks import check_penalty
-from gaussjax.core.devices import lanes_in_turn
-from gaussjax.core.faults import Fault, require
-from gaussjax.core.floats import nonzero, safe_log, safe_sqrt
-from gaussjax.core.moments import variance
-from gaussjax.core.public import public
-from gaussjax.core.rounding import given_eps
-from gaussjax.core.shapes import expect_columns
+from gaussjax.core.checks.faults import require
+from gaussjax.core.checks.rounding import given_eps
+from gaussjax.core.checks.shapes import expect_columns
+from gaussjax.core.checks.values import check_penalty
+from gaussjax.core.numerics.floats import nonzero, safe_log, safe_sqrt
+from gaussjax.core.numerics.moments import variance
+from gaussjax.core.transforms.blocks import map_in_blocks
+from gaussjax.core.transforms.devices import lanes_in_turn
 from gaussjax.discriminant.classes import Classes
 from gaussjax.discriminant.classifier import Classifier
+from gaussjax.discriminant.faults import ClassifierFault
 from gaussjax.discriminant.log_odds import Problem
 from gaussjax.discriminant.newton import maximise_likelihood
 from gaussjax.discriminant.present import with_priors_of_present_classes
@@ -37,6 +39,7 @@ _MAX_STEPS = 500
 _FAR = 100  # typical gaps from a column's centre
 
 
+@saved_as("discriminant.LogisticClassifier")
 class LogisticClassifier(Classifier):
     """Probabilities are ``softmax(x @ coef.T + intercept)``.
 
@@ -111,7 +114,7 @@ def logistic_regression(
     )
     budget = _MAX_STEPS if max_steps is None else max_steps
     best = lanes_in_turn(lambda: maximise_likelihood(jax.lax.stop_gradient(problem), budget))
-    require(~best.separated, Fault.SEPARABLE)
+    require(~best.separated, ClassifierFault.SEPARABLE)
 
     table, priors = _differentiable(problem, best.table), classes.priors(priors)
     coef, level = table[:, :-1] @ basis.T, table[:, -1] + safe_log(priors)

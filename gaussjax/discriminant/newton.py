@@ -10,8 +10,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.control import when
-from gaussjax.core.floats import eps
+from gaussjax.core.checks.rounding import eps
+from gaussjax.core.transforms.control import when
 from gaussjax.discriminant.hessian import Hessian
 from gaussjax.discriminant.log_odds import Problem, Terms
 from gaussjax.optim.line_search import step_length

@@ -4,11 +4,11 @@ import functools
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
-import jax
 import numpy as np
 
-from gaussjax.core.arrays import as_array
-from gaussjax.core.labels import count_labels
+from gaussjax.core.checks.arrays import as_array
+from gaussjax.core.checks.labels import count_labels
+from gaussjax.core.transforms.internals import Tracer
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -70,6 +70,6 @@ def _present(args: tuple[Any, ...], options: dict[str, Any], weights: Any) -> np
 
 def _at_hand(value: Any) -> bool:
     return all(
-        not isinstance(leaf, jax.core.Tracer) and getattr(leaf, "is_fully_replicated", True)
+        not isinstance(leaf, Tracer) and getattr(leaf, "is_fully_replicated", True)
         for leaf in (value if isinstance(value, list | tuple) else [value])
     )

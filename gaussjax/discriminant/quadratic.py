@@ -8,21 +8,31 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import GroupCount, Labels, Parameter, Rows, UncheckedRows, Weights
-from gaussjax.core.blocks import strips
-from gaussjax.core.checks import check_choice, check_share
-from gaussjax.core.floats import nonzero
-from gaussjax.core.gram import reflected
-from gaussjax.core.linalg import invert_lower
-from gaussjax.core.memory import refuse_oversized
-from gaussjax.core.public import public
-from gaussjax.core.shapes import expect_columns
+from gaussjax.core.calls.public import public
+from gaussjax.core.calls.pytree import saved_as
+from gaussjax.core.checks.arguments import (
+    GroupCount,
+    Labels,
+    Parameter,
+    Rows,
+    UncheckedRows,
+    Weights,
+)
+from gaussjax.core.checks.memory import refuse_oversized
+from gaussjax.core.checks.shapes import expect_columns
+from gaussjax.core.checks.values import check_choice, check_share
+from gaussjax.core.numerics.floats import nonzero
+from gaussjax.core.numerics.gram import reflected
+from gaussjax.core.numerics.linalg import invert_lower
+from gaussjax.core.transforms import tuning
+from gaussjax.core.transforms.blocks import strips
 from gaussjax.discriminant.classes import Classes
 from gaussjax.discriminant.classifier import GenerativeClassifier
 from gaussjax.discriminant.columns import Columns
-from gaussjax.discriminant.covariances import Factored
 from gaussjax.discriminant.factoring import Estimate, class_factors
 from gaussjax.discriminant.present import with_priors_of_present_classes
+from gaussjax.distributions.covariance.dense import Dense
+from gaussjax.distributions.covariance.diagonal import Diagonal
 from gaussjax.estimation.conjugate import NormalInverseWishart
 from gaussjax.estimation.counting import require_counts
 from gaussjax.estimation.shrinkage import TARGETS, shrink, shrunk_root
@@ -30,19 +40,22 @@ from gaussjax.estimation.shrinkage import TARGETS, shrink, shrunk_root
 _STRUCTURES = ("full", "diagonal")
 
 
+@saved_as("discriminant.QuadraticClassifier")
 class QuadraticClassifier(GenerativeClassifier):
     """A generative classifier with a covariance for each class."""
 
     def _scorer(self, x: Array) -> tuple[Callable[[Array], Array], int]:
         expect_columns(x, d := len(self._live))
-        assert isinstance(self._cov, Factored)
-        if self._cov.factor.ndim == 2 or len(x) <= d:
+        if not isinstance(self._cov, Dense) or len(x) <= d:
             return self._joint, self.means.size
         # One product whitens a block for all classes. Each strip ends where the triangles do.
         centre = self.priors @ self.means
         inverses = jax.vmap(invert_lower)(self._cov.factor) * self._live
         offsets, half_log_dets = jnp.matvec(inverses, self.means - centre), self._half_log_dets()
-        parts = [(inverses[:, i:j, :j].reshape(-1, j).T, offsets[:, i:j]) for i, j in strips(d, 16)]
+        parts = [
+            (inverses[:, i:j, :j].reshape(-1, j).T, offsets[:, i:j])
+            for i, j in strips(d, tuning.CLASS_STRIP)
+        ]
 
         def score(x: Array) -> Array:
             x = jnp.where(self._live, x - centre, 0)
@@ -75,7 +88,7 @@ def _classifier(
     return QuadraticClassifier(
         priors=classes.priors(priors),
         counts=classes.counts,
-        _cov=Factored(stack),
+        _cov=(Diagonal if estimate.roots is None else Dense)(stack),
         tied=False,
         **usual | columns.fields | fields,  # type: ignore[arg-type]
     )

@@ -5,7 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from gaussjax.core.arguments import (
+from gaussjax.core.calls.public import public
+from gaussjax.core.checks.arguments import (
     Data,
     GroupCount,
     Labels,
@@ -13,11 +14,10 @@ from gaussjax.core.arguments import (
     UncheckedRows,
     Weights,
 )
-from gaussjax.core.blocks import map_in_blocks
-from gaussjax.core.faults import Fault, require
-from gaussjax.core.floats import nonzero, safe_log
-from gaussjax.core.public import public
-from gaussjax.core.shapes import expect_shape
+from gaussjax.core.checks.faults import InputFault, require
+from gaussjax.core.checks.shapes import expect_shape
+from gaussjax.core.numerics.floats import nonzero, safe_log
+from gaussjax.core.transforms.blocks import map_in_blocks
 from gaussjax.discriminant.classes import Classes
 from gaussjax.discriminant.columns import Columns
 from gaussjax.discriminant.present import with_priors_of_present_classes
@@ -78,5 +78,5 @@ def smooth_max(x: Data, alpha: Parameter) -> Array:
 @public
 def d_prime(signal_mean: Data, noise_mean: Data, std: Data) -> Array:
     """The distance between two means in standard deviations. The arguments broadcast."""
-    require(std > 0, Fault.NOT_POSITIVE, "std")
+    require(std > 0, InputFault.NOT_POSITIVE, "std")
     return (signal_mean - noise_mean) / std

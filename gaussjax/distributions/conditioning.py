@@ -1,29 +1,23 @@
-"""Some coordinates of a Gaussian given the others: by position, or by a pattern of NaN."""
+"""Some coordinates of a Gaussian given the others, by their positions."""
 
-import functools
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from gaussjax.core.arguments import Known
-from gaussjax.core.arrays import as_array
-from gaussjax.core.blocks import map_in_blocks
-from gaussjax.core.control import when
-from gaussjax.core.entrywise import MAX_SIDE, entrywise
-from gaussjax.core.faults import Fault, require
-from gaussjax.core.floats import LOG_2PI, eps
-from gaussjax.core.lapack import cholesky, solve_lower
-from gaussjax.core.linalg import take
-from gaussjax.core.names import refuse_reordered
-from gaussjax.core.roots import gram_schmidt, triangularise
-from gaussjax.core.rounding import given_eps
-from gaussjax.core.settings import is_traced
-from gaussjax.core.shapes import expect_shape
-from gaussjax.distributions import factors, resolution
+from gaussjax.core.calls.names import refuse_reordered
+from gaussjax.core.checks.arguments import Known
+from gaussjax.core.checks.arrays import as_array
+from gaussjax.core.checks.faults import require
+from gaussjax.core.checks.rounding import given_eps
+from gaussjax.core.checks.shapes import expect_shape
+from gaussjax.core.numerics.linalg import take
+from gaussjax.core.transforms.internals import Tracer, is_traced
+from gaussjax.core.transforms.tuning import is_tiny
+from gaussjax.distributions.covariance.factored import Factored
+from gaussjax.distributions.faults import DistributionFault
 
 
 def as_index(index: Any, mean: Array, columns: tuple[str, ...] | None) -> Any:
@@ -31,8 +25,8 @@ def as_index(index: Any, mean: Array, columns: tuple[str, ...] | None) -> Any:
     if hasattr(index, "axes") and index.dtype == bool:
         refuse_reordered("index", index.index, columns or ())
     index = _without_masks(index, d := mean.shape[-1])
-    traced = [isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((mean, index))]
-    if d > MAX_SIDE or not traced[0] or any(traced[1:]):
+    traced = [isinstance(leaf, Tracer) for leaf in jax.tree.leaves((mean, index))]
+    if not is_tiny(d) or not traced[0] or any(traced[1:]):
         return index
     known = np.atleast_1d(as_array("index", index))
     valid = known.ndim == 1 and known.dtype.kind == "i" and ((-d <= known) & (known < d)).all()
@@ -66,7 +60,7 @@ def _without_masks(index: Any, d: int) -> Any:
         index = np.array(index, bool) if index else np.zeros(0, int)
     if getattr(index, "dtype", None) != np.dtype(bool):
         return index
-    if isinstance(index, jax.core.Tracer):
+    if isinstance(index, Tracer):
         raise ValueError("A traced mask has no fixed size. Use impute or marginal_log_prob.")
     expect_shape("index", index, (d,), because="A mask has an entry for each coordinate.")
     return np.flatnonzero(index)
@@ -82,128 +76,25 @@ def positions(index: Array | Known, d: int) -> tuple[Any, Any]:
         raise ValueError(f"`index` has {len(index)} entries, but there are {d} coordinates.")
     index = jnp.where(index < 0, index + d, index)
     chosen = jnp.zeros(d, bool).at[index].set(True, mode="drop", wrap_negative_indices=False)
-    require(chosen.sum() == len(index), Fault.BAD_INDEX, "index")
+    require(chosen.sum() == len(index), DistributionFault.BAD_INDEX, "index")
     return index, jnp.nonzero(~chosen, size=d - len(index))[0]
 
 
-def select(factor: Array, index: Array, singular: bool) -> Array:
-    """The factor of the coordinates at ``index``."""
-    if factor.ndim == 1:
-        return take(factor, index)
-    return triangularise(take(jnp.tril(factor), index), singular=singular)
-
-
 def condition(
-    mean: Array, factor: Array, index: Array, rest: Array, values: Array, singular: bool
-) -> tuple[Array, Array]:
-    """The mean and factor of ``rest``. With the known coordinates first, the factor holds both."""
-    k, centre = len(index), take(mean, index)
-    factor = select(factor, jnp.concatenate([index, rest]), singular)
-    known = factor[:k] if factor.ndim == 1 else factor[:k, :k]
+    mean: Array, cov: Factored, index: Array, rest: Array, values: Array, singular: bool
+) -> tuple[Array, Factored]:
+    """The mean and covariance of ``rest``. With the known coordinates first, the factor is
+
+    [L₁₁     ]     mean = μ₂ + L₂₁ inv(L₁₁) (values - μ₁)
+    [L₂₁  L₂₂]     cov  = L₂₂ L₂₂ᵀ
+    """
+    centre = take(mean, index)
+    known, shift, left = cov.marginal(jnp.concatenate([index, rest]), singular).split_at(len(index))
     if singular:
-        white, possible = factors.whiten_on_support(known, centre, values, given_eps("values"))
-        require(possible, Fault.IMPOSSIBLE_VALUES, "values")
+        white, possible = known.whiten_on_support(values, centre, given_eps("values"))
+        require(possible, DistributionFault.IMPOSSIBLE_VALUES, "values")
     else:
-        require(factors.has_full_rank(known), Fault.SINGULAR)
-        white = factors.whiten(known, values - centre)
-    factors.require_resolved(centre, known)
-    if factor.ndim == 1:
-        return take(mean, rest), factor[k:]
-    return take(mean, rest) + factor[k:, :k] @ white, factor[k:, k:]
-
-
-class Completion(NamedTuple):
-    """What one row's observed entries say."""
-
-    mean: Array  # the row, with conditional means in its gaps
-    cov: Array  # 0 where observed; a vector for a diagonal Gaussian
-    log_prob: Array  # of the observed entries
-
-
-def complete(mean: Array, factor: Array, row: Array) -> Completion:
-    """Condition on the entries of ``row`` that are not NaN. Shapes do not depend on which.
-
-    This is the fast form, for a factor that ``can_be_squared``.
-    """
-    seen = ~jnp.isnan(row)
-    row = jnp.where(seen, row, mean)
-    known, cov = factor_of_seen(factor, seen)
-    white = factors.whiten(known, row - mean)
-    log_prob = _log_prob(white, seen, factors.half_log_det(known))
-    if factor.ndim == 1:
-        return Completion(row, jnp.where(seen, 0, cov), log_prob)
-    gain = solve_lower(known, jnp.where(seen[:, None], cov, 0))
-    left = jnp.where(seen[:, None] | seen, 0, cov - gain.T @ gain)
-    return Completion(jnp.where(seen, row, mean + white @ gain), left, log_prob)
-
-
-def can_be_squared(factor: Array) -> Array:
-    """Whether differences of this factor's covariances keep two thirds of their digits."""
-    growth = resolution.amplification(factor, jnp.sqrt(factors.variances(factor)))
-    return growth <= eps(factor) ** (-1 / 6)
-
-
-def complete_by_projection(
-    mean: Array, factor: Array, row: Array, singular: bool, spacing: float
-) -> Completion:
-    """As ``complete``, for any factor: the rows of the seen entries are projected out of the rest.
-
-    ``spacing`` is the epsilon of the floats that held the row.
-    """
-    seen = ~jnp.isnan(row)
-    row = jnp.where(seen, row, mean)
-    if factor.ndim == 1:
-        known, left = jnp.where(seen, factor, 0), jnp.where(seen, 0, factor**2)
-    else:
-        loadings, _, rest = gram_schmidt(jnp.tril(factor), seen, singular=singular)
-        known = jnp.where(seen[:, None], jnp.tril(loadings), 0)
-        left = jnp.where(seen[:, None] | seen, 0, rest @ rest.T)
-    if singular:
-        white, possible = factors.whiten_on_support(known, mean, row, spacing)
-        scale = factors.half_log_pseudo_det(known) + jnp.where(possible, 0, jnp.inf)
-        log_prob = _log_prob(white, factors.pivots(known) > 0, scale)
-    else:
-        white = factors.whiten(known := factors.filled(known), row - mean)
-        log_prob = _log_prob(white, seen, factors.half_log_det(known))
-    filled = row if factor.ndim == 1 else jnp.where(seen, row, mean + loadings @ white)
-    return Completion(filled, left, log_prob)
-
-
-def _log_prob(white: Array, live: Array, half_log_det: Array) -> Array:
-    return -((white**2).sum(-1) + live.sum().astype(white.dtype) * LOG_2PI) / 2 - half_log_det
-
-
-def complete_rows(
-    mean: Array, factor: Array, rows: Array, singular: bool
-) -> tuple[Array, Array, Array]:
-    """The means, the variances and the log density of each row."""
-    carefully = functools.partial(complete_by_projection, singular=singular, spacing=given_eps("x"))
-
-    def by(method: Callable[..., Completion], factor: Array) -> tuple[Array, Array, Array]:
-        @entrywise
-        def one(mean: Array, factor: Array, row: Array) -> tuple[Array, Array, Array]:
-            mean, cov, log_prob = method(mean, factor, row)
-            return mean, factors.pivots(cov), log_prob
-
-        each = functools.partial(one, mean, factor)
-        if len(rows) == 1:  # A filter's step, whose backward pass is written out only if unmapped.
-            return jax.tree.map(lambda part: part[None], each(rows[0]))
-        return map_in_blocks(jax.vmap(each), rows, factor.size)
-
-    if singular or factor.ndim == 1 or (len(rows) == 1 and len(factor) <= MAX_SIDE):
-        return by(carefully, factor)
-    clear = can_be_squared(factor)
-    usual = by(complete, jnp.where(clear, factor, jnp.eye(len(factor), dtype=factor.dtype)))
-    return when(~clear, lambda: jax.checkpoint(functools.partial(by, carefully))(factor), usual)
-
-
-def factor_of_seen(factor: Array, seen: Array) -> tuple[Array, Array]:
-    """The factor of the observed block, and the whole covariance, if it ``can_be_squared``.
-
-    Missing coordinates have a row of the identity.
-    """
-    if factor.ndim == 1:
-        return jnp.where(seen, factor, 1), factor**2
-    cov = factors.covariance(factor)
-    identity = jnp.eye(len(cov), dtype=cov.dtype)
-    return cholesky(jnp.where(seen[:, None] & seen, cov, identity)), cov
+        require(known.has_full_rank(), DistributionFault.SINGULAR)
+        white = known.whiten(values - centre)
+    known.require_resolved(centre)
+    return take(mean, rest) + shift(white), left

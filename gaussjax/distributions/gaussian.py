@@ -1,33 +1,40 @@
 """The multivariate normal distribution."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
-from gaussjax.core.arguments import Data, Integers, Maskable, Parameter, Unchecked, Weights
-from gaussjax.core.checks import check_mass
-from gaussjax.core.faults import Fault, require
-from gaussjax.core.floats import LOG_2PI, safe_sqrt
-from gaussjax.core.linalg import invert_lower, take, whiten_queries
-from gaussjax.core.public import public, public_entrywise, public_property
-from gaussjax.core.pytree import static
-from gaussjax.core.result import Result
-from gaussjax.core.rounding import given_eps
-from gaussjax.core.shapes import BATCH_HINT, draw_shape, expect_shape
-from gaussjax.distributions import conditioning, factors, geometry, linear_system, resolution
+from gaussjax.core.calls.public import public, public_entrywise, public_property
+from gaussjax.core.calls.pytree import saved_as, static
+from gaussjax.core.calls.result import Result
+from gaussjax.core.checks.arguments import Data, Integers, Maskable, Parameter, Unchecked, Weights
+from gaussjax.core.checks.arrays import ArrayLike
+from gaussjax.core.checks.faults import InputFault, require
+from gaussjax.core.checks.rounding import given_eps
+from gaussjax.core.checks.shapes import BATCH_HINT, as_points, draw_shape, expect_shape
+from gaussjax.core.checks.values import check_mass
+from gaussjax.core.numerics.floats import LOG_2PI, safe_sqrt
+from gaussjax.core.numerics.linalg import take
+from gaussjax.distributions import conditioning, geometry, linear_system
+from gaussjax.distributions.completion import complete_rows
+from gaussjax.distributions.covariance import given
+from gaussjax.distributions.covariance.base import Covariance
+from gaussjax.distributions.covariance.dense import Dense, as_factored
+from gaussjax.distributions.covariance.factored import Factored
+from gaussjax.distributions.faults import DistributionFault
 
 
+@saved_as("distributions.Gaussian")
 class Gaussian(Result):
     """A multivariate normal distribution. Points are ``(..., d)``.
 
     Args:
         mean: ``(d,)``, or a scalar for all coordinates.
         cov: A ``(d, d)`` matrix, a vector of variances or one variance. The last two cost O(d).
+            It may also be a ``Covariance`` of your own.
         allow_singular: Whether ``cov`` may be singular. The density is then that on the support,
             and 0 off it.
 
@@ -38,81 +45,89 @@ class Gaussian(Result):
     """
 
     mean: Array
-    _factor: Array
+    _cov: Covariance
     allow_singular: bool = static(default=False)
 
-    def __init__(self, mean: Any, cov: Any, *, allow_singular: bool = False) -> None:
-        vars(self).update(vars(_from_cov(mean, cov, allow_singular)))
+    def __init__(
+        self, mean: ArrayLike, cov: ArrayLike | Covariance, *, allow_singular: bool = False
+    ) -> None:
+        build: Callable[..., Gaussian] = (
+            _from_structure if isinstance(cov, Covariance) else _from_cov
+        )
+        vars(self).update(vars(build(mean, cov, allow_singular)))
 
     @staticmethod
-    def _from_factor(mean: Array, factor: Array, allow_singular: bool = False) -> "Gaussian":
-        return Gaussian._assemble(mean=mean, _factor=factor, allow_singular=allow_singular)
+    def _of(mean: Array, cov: Covariance, allow_singular: bool = False) -> "Gaussian":
+        """Without the constructor's checks."""
+        return Gaussian._assemble(mean=mean, _cov=cov, allow_singular=allow_singular)
 
     @staticmethod
     @public_entrywise
     def from_precision(mean: Data, precision: Data) -> "Gaussian":
         """From the inverse of the covariance: a matrix, a vector or a scalar."""
-        mean, precision = factors.broadcast("mean", mean, "precision", precision)
-        if precision.ndim == 1:
-            return Gaussian._from_factor(mean, 1 / factors.of_covariance("precision", precision))
+        mean, precision = given.broadcast("mean", mean, "precision", precision)
         # In reverse order the precision's factor is upper, so the covariance's comes out lower.
-        inverse = invert_lower(factors.of_covariance("precision", jnp.flip(precision)))
-        return Gaussian._from_factor(mean, jnp.flip(inverse).T)
+        return Gaussian._of(
+            mean, given.factorised("precision", jnp.flip(precision)).flipped_inverse()
+        )
 
     @staticmethod
     @public_entrywise
     def from_cholesky(mean: Data, factor: Data) -> "Gaussian":
         """From a lower-triangular ``factor @ factor.T``, or from standard deviations."""
-        mean, factor = factors.broadcast("mean", mean, "factor", factor)
+        mean, factor = given.broadcast("mean", mean, "factor", factor)
         if factor.ndim == 2:
-            require(jnp.triu(factor, 1) == 0, Fault.NOT_TRIANGULAR, "factor")
+            require(jnp.triu(factor, 1) == 0, DistributionFault.NOT_TRIANGULAR, "factor")
             factor = jnp.tril(factor)
-        require(factors.pivots(factor) != 0, Fault.NOT_POSITIVE_DEFINITE, "factor")
-        return Gaussian._from_factor(mean, factor * jnp.sign(factors.pivots(factor)))
+        cov = given.with_factor(factor)
+        require(cov.pivots() != 0, InputFault.NOT_POSITIVE_DEFINITE, "factor")
+        return Gaussian._of(mean, cov.scaled(jnp.sign(cov.pivots())))
 
     def replace(self, **changes: Any) -> "Gaussian":
         """A copy with a new ``mean``, ``cov`` or ``allow_singular``, checked as a new one is."""
         changes = {"allow_singular": self.allow_singular} | changes
+        if isinstance(changes.get("cov"), Covariance):
+            changes = {"mean": self.mean} | changes
         both = {"mean", "cov"} <= set(changes)
         return (Gaussian if both else self._replaced)(**changes)._with(columns=self.columns)
 
     def _shown(self) -> dict[str, Any]:
         singular = {"allow_singular": True} if self.allow_singular else {}
-        return {"mean": self.mean, "cov": self._compact_cov} | singular
+        cov = self._cov.printed()
+        return {"mean": self.mean, "cov": self.cov if cov is None else cov} | singular
 
     def _rounding_shows(self) -> bool:
-        mean = vars(self)["mean"]
-        return bool(self._status.ndim) or resolution.rounding_shows(mean, self._factor)
+        return bool(self._status.ndim) or self._cov.rounding_shows(vars(self)["mean"])
 
     @property
-    def _compact_cov(self) -> Array:
-        return self.std**2 if self._factor.ndim == self.mean.ndim else self.cov
+    def _factored(self) -> Factored:
+        return as_factored(self._cov)
 
     @public_property
     def cov(self) -> Array:
         """The covariance matrix."""
-        return factors.covariance(self._factor) + factors.null_slope(self._factor)
+        return self._cov.matrix() + self._cov.null_slope()
 
     @public_property
     def precision(self) -> Array:
         """The inverse of the covariance matrix."""
-        require(factors.has_full_rank(self._factor), Fault.SINGULAR)
-        return factors.inverse_covariance(self._factor)
+        require(self._cov.has_full_rank(), DistributionFault.SINGULAR)
+        return self._cov.precision()
 
     @public_property
     def cholesky(self) -> Array:
         """The lower-triangular L with ``L @ L.T == cov``."""
-        return jnp.tril(factors.dense(self._factor))
+        return self._cov.cholesky()
 
     @public_property
     def std(self) -> Array:
         """The standard deviation of each coordinate."""
-        return safe_sqrt(factors.variances(self._factor)) + factors.null_slope(self._factor)
+        return safe_sqrt(self._cov.variances()) + self._cov.null_slope()
 
     @public
     def dense(self) -> "Gaussian":
         """The same distribution in the full form that ``affine`` and ``observe`` return."""
-        return self._from_factor(self.mean, factors.dense(self._factor), self.allow_singular)
+        return self._of(self.mean, Dense(self._cov.cholesky()), self.allow_singular)
 
     @public_entrywise
     def log_prob(self, x: Unchecked) -> Array:
@@ -128,38 +143,33 @@ class Gaussian(Result):
     def whiten(self, x: Data) -> Array:
         """``inv(cholesky) (x - mean)``, which is standard normal if ``x`` is a draw."""
         x = self._points(x)
-        if not self.allow_singular and self._factor.ndim == 2:
-            return whiten_queries(self._factor, x - self.mean)
         if not self.allow_singular:
-            return factors.whiten(self._factor, x - self.mean)
-        white, possible = factors.whiten_on_support(self._factor, self.mean, x, given_eps("x"))
-        require(possible, Fault.IMPOSSIBLE_VALUES, "x")
+            return self._factored.whiten_queries(x - self.mean)
+        white, possible = self._factored.whiten_on_support(x, self.mean, given_eps("x"))
+        require(possible, DistributionFault.IMPOSSIBLE_VALUES, "x")
         return white
 
     @public_entrywise
     def sample(self, key: Array, shape: int | Sequence[int] = ()) -> Array:
         """Draws, of shape ``(*shape, d)``. They are differentiable in the mean and covariance."""
-        white = jax.random.normal(key, (*draw_shape(shape), len(self.mean)), self.mean.dtype)
-        return self.mean + factors.colour(self._factor, white)
+        return self.mean + self._cov.draw(key, draw_shape(shape))
 
     @public_entrywise
     def entropy(self) -> Array:
         """The differential entropy, in nats."""
-        require(self.allow_singular | factors.has_full_rank(self._factor), Fault.SINGULAR)
+        require(self.allow_singular | self._cov.has_full_rank(), DistributionFault.SINGULAR)
         return self._rank() * (1 + LOG_2PI) / 2 + self._half_log_det()
 
     @public
     def principal_axes(self) -> geometry.PrincipalAxes:
         """``(variances, axes)``: the eigenvalues, largest first, and eigenvectors as columns."""
-        return geometry.principal_axes(self._factor)
+        return geometry.principal_axes(self._factored)
 
     @public
     def ellipse(self, mass: Parameter = 0.95) -> geometry.Ellipse:
         """``(centre, radii, axes)`` of the smallest region that holds ``mass``."""
         check_mass(mass)
-        return geometry.ellipse(
-            self.mean, self._factor, factors.has_full_rank(self._factor).sum(), mass
-        )
+        return geometry.ellipse(self.mean, self._factored, mass)
 
     def marginal(self, index: Any) -> "Gaussian":
         """The Gaussian of the coordinates at ``index``: positions, a slice or a mask."""
@@ -178,8 +188,8 @@ class Gaussian(Result):
         Observed entries come back as they are, with variance 0. The pattern may be traced.
         """
         mean, var, log_prob = self._complete(x)
-        require(log_prob > -jnp.inf, Fault.IMPOSSIBLE_VALUES, "x")
-        return mean.reshape(x.shape), var.reshape(x.shape) + factors.null_slope(self._factor)
+        require(log_prob > -jnp.inf, DistributionFault.IMPOSSIBLE_VALUES, "x")
+        return mean.reshape(x.shape), var.reshape(x.shape) + self._cov.null_slope()
 
     @public
     def marginal_log_prob(self, x: Unchecked) -> Array:
@@ -196,8 +206,8 @@ class Gaussian(Result):
         """
         matrix = linear_system.check_system(len(self.mean), matrix, noise, offset)
         mean = matrix @ self.mean + (0 if offset is None else offset)
-        factor = linear_system.push_forward(self._factor, matrix, noise, self.allow_singular)
-        return self._derived(mean, factor)
+        factor = linear_system.push_forward(self._factored, matrix, noise, self.allow_singular)
+        return self._derived(mean, Dense(factor))
 
     @public_entrywise
     def observe(
@@ -222,84 +232,91 @@ class Gaussian(Result):
         matrix = linear_system.check_system(len(self.mean), matrix, noise, offset)
         y, matrix, weights, offset = linear_system.check_readings(y, matrix, offset, weights)
         mean, factor = linear_system.update(
-            self.mean, self._factor, y, matrix, weights, noise, offset, self.allow_singular
+            self.mean, self._cov.cholesky(), y, matrix, weights, noise, offset, self.allow_singular
         )
-        return self._derived(mean + factors.null_slope(self._factor), factor)
+        return self._derived(mean + self._cov.null_slope(), Dense(factor))
 
     @public
     def _replaced(self, allow_singular: bool, mean: Data = None, cov: Data = None) -> "Gaussian":
-        mean, factor = self.mean if mean is None else mean, self._factor
+        mean, new = self.mean if mean is None else mean, self._cov
         expect_shape("mean", mean, self.mean.shape, ())
         mean = jnp.broadcast_to(mean, self.mean.shape)
         if cov is not None:
-            _, cov = factors.broadcast("mean", mean, "cov", cov)
-            factor = factors.of_covariance("cov", cov, allow_singular)
+            _, cov = given.broadcast("mean", mean, "cov", cov)
+            new = given.factorised("cov", cov, allow_singular)
         elif self.allow_singular and not allow_singular:
-            require(factors.has_full_rank(factor), Fault.NOT_POSITIVE_DEFINITE, "cov")
+            require(new.has_full_rank(), InputFault.NOT_POSITIVE_DEFINITE, "cov")
         elif allow_singular and not self.allow_singular:
-            factor = conditioning.select(factor, jnp.arange(len(mean)), singular=True)
-        return self._from_factor(mean, factor, allow_singular)
+            new = self._factored.marginal(jnp.arange(len(mean)), singular=True)
+        return self._of(mean, new, allow_singular)
 
     @public_entrywise
     def _marginal(self, index: Integers) -> "Gaussian":
         index, _ = conditioning.positions(index, len(self.mean))
-        factor = conditioning.select(self._factor, index, self.allow_singular)
-        return self._derived(take(self.mean, index), factor)
+        cov = self._factored.marginal(index, self.allow_singular)
+        return self._derived(take(self.mean, index), cov)
 
     @public_entrywise
     def _condition(self, index: Integers, values: Data) -> "Gaussian":
         index, rest = conditioning.positions(index, len(self.mean))
         values, hint = jnp.atleast_1d(values), f"`index` has {len(index)} entries. {BATCH_HINT}"
         expect_shape("values", values, index.shape, because=hint)
-        mean, factor = conditioning.condition(
-            self.mean, self._factor, index, rest, values, self.allow_singular
+        mean, cov = conditioning.condition(
+            self.mean, self._factored, index, rest, values, self.allow_singular
         )
-        return self._derived(mean + factors.null_slope(self._factor), factor)
+        return self._derived(mean + self._cov.null_slope(), cov)
 
-    def _derived(self, mean: Array, factor: Array) -> "Gaussian":
+    def _derived(self, mean: Array, cov: Factored) -> "Gaussian":
         """A Gaussian whose covariance comes from this one's."""
-        on_pivots = np.eye(len(mean), dtype=bool) if factor.ndim == 2 else True
-        factor = jnp.where(on_pivots, factor + factors.null_slope(self._factor), factor)
-        return self._from_factor(mean, factor, self.allow_singular)
+        return self._of(mean, cov.plus_on_pivots(self._cov.null_slope()), self.allow_singular)
 
     def _points(self, x: Array) -> Array:
         """``x`` as points, at which this distribution must have a density."""
-        require(self.allow_singular | factors.has_full_rank(self._factor), Fault.SINGULAR)
-        factors.require_resolved(self.mean, self._factor)
-        return factors.as_points(x, len(self.mean))
+        require(self.allow_singular | self._cov.has_full_rank(), DistributionFault.SINGULAR)
+        self._cov.require_resolved(self.mean)
+        return as_points(x, len(self.mean))
 
     def _squared_distance(self, x: Array) -> Array:
         x = self._points(x)
         if self.allow_singular:
-            require(jnp.isfinite(x), Fault.MISSING_ENTRIES)
-            white, possible = factors.whiten_on_support(self._factor, self.mean, x, given_eps("x"))
+            require(jnp.isfinite(x), DistributionFault.MISSING_ENTRIES)
+            white, possible = self._factored.whiten_on_support(x, self.mean, given_eps("x"))
             return (white**2).sum(-1) + jnp.where(possible, 0, jnp.inf)
-        squared = factors.squared_distance(self._factor, self.mean, x)
-        require(~jnp.isnan(squared), Fault.MISSING_ENTRIES)  # This saves a pass over x.
+        squared = self._cov.squared_distance(x, self.mean)
+        require(~jnp.isnan(squared), DistributionFault.MISSING_ENTRIES)  # This saves a pass over x.
         return squared
 
     def _rank(self) -> Any:
         if self.allow_singular:
-            return (factors.pivots(self._factor) > 0).sum().astype(self.mean.dtype)
+            return (self._factored.pivots() > 0).sum().astype(self.mean.dtype)
         return len(self.mean)
 
     def _half_log_det(self) -> Array:
-        half = factors.half_log_pseudo_det if self.allow_singular else factors.half_log_det
-        return half(self._factor)
+        return (
+            self._factored.half_log_pseudo_det()
+            if self.allow_singular
+            else self._cov.half_log_det()
+        )
 
     def _complete(self, x: Array) -> tuple[Array, Array, Array]:
         x = self._points(x)
-        require(~jnp.isinf(x), Fault.INFINITE, "x")
+        require(~jnp.isinf(x), InputFault.INFINITE, "x")
         rows = x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
-        mean, var, log_prob = conditioning.complete_rows(
-            self.mean, self._factor, rows, self.allow_singular
-        )
-        require(~jnp.isnan(log_prob), Fault.SINGULAR)
+        mean, var, log_prob = complete_rows(self.mean, self._factored, rows, self.allow_singular)
+        require(~jnp.isnan(log_prob), DistributionFault.SINGULAR)
         return mean, var, log_prob.reshape(x.shape[:-1])
 
 
 @public_entrywise
 def _from_cov(mean: Data, cov: Data, allow_singular: bool) -> Gaussian:
-    mean, cov = factors.broadcast("mean", mean, "cov", cov)
-    factor = factors.of_covariance("cov", cov, allow_singular)
-    return Gaussian._from_factor(mean, factor, allow_singular)
+    mean, cov = given.broadcast("mean", mean, "cov", cov)
+    return Gaussian._of(mean, given.factorised("cov", cov, allow_singular), allow_singular)
+
+
+@public
+def _from_structure(mean: Data, cov: Covariance, allow_singular: bool) -> Gaussian:
+    if allow_singular:
+        raise ValueError(
+            "A Covariance must be positive definite. For a singular one, pass its matrix."
+        )
+    return Gaussian._of(given.broadcast_to_structure("mean", mean, cov), cov)

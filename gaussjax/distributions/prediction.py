@@ -6,20 +6,23 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from gaussjax.core.arguments import Parameter, Unchecked, Weights
-from gaussjax.core.checks import check_mass
-from gaussjax.core.faults import Fault, require
-from gaussjax.core.float64 import on_host
-from gaussjax.core.floats import nonzero, safe_sqrt
-from gaussjax.core.public import public, public_property
-from gaussjax.core.result import Result
-from gaussjax.core.rounding import given_eps
-from gaussjax.core.shapes import expect_shape
-from gaussjax.core.special import central_reach, log_kernel
+from gaussjax.core.calls.public import public, public_property
+from gaussjax.core.calls.pytree import saved_as
+from gaussjax.core.calls.result import Result
+from gaussjax.core.checks.arguments import Parameter, Unchecked, Weights
+from gaussjax.core.checks.faults import InputFault, require
+from gaussjax.core.checks.rounding import given_eps
+from gaussjax.core.checks.shapes import expect_shape
+from gaussjax.core.checks.values import check_mass
+from gaussjax.core.numerics.floats import nonzero, safe_sqrt
+from gaussjax.core.numerics.special import central_reach, log_kernel
+from gaussjax.core.transforms.float64 import on_host
+from gaussjax.distributions.faults import DistributionFault
 
 _SHARP = 2**13  # standard deviations from 0, at which float32 moves a mean by 5e-4 of one
 
 
+@saved_as("distributions.Prediction")
 class Prediction(Result):
     """What a model expects at each of some points, taken one at a time.
 
@@ -75,10 +78,13 @@ class Prediction(Result):
             noise = jnp.where(observed < jnp.inf, observed - latent, jnp.inf)
             var = latent + noise * nonzero(own) / nonzero(weights)
         gaps = jnp.where(kept, y.ravel() - self.mean, 0)
-        require(jnp.isfinite(gaps), Fault.NOT_FINITE, "y")
-        require(var > 0, Fault.SINGULAR)
+        require(jnp.isfinite(gaps), InputFault.NOT_FINITE, "y")
+        require(var > 0, DistributionFault.SINGULAR)
         if given_eps("self") > math.ulp(1):  # The mean was rounded to float32.
-            require(kept * (10 * given_eps("self") * self.mean) ** 2 <= var, Fault.COARSE_MEAN)
+            require(
+                kept * (10 * given_eps("self") * self.mean) ** 2 <= var,
+                DistributionFault.COARSE_MEAN,
+            )
         return kept * (log_kernel(gaps**2 / var, 1, self.df) - jnp.log(var) / 2)
 
     def _rounding_shows(self) -> bool:

@@ -1,19 +1,20 @@
 """How far rounding moves the whitened points of a distribution."""
 
-from typing import Any
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import scipy.linalg
 from jax import Array
 
-from gaussjax.core.entrywise import MAX_SIDE
-from gaussjax.core.float64 import FLOAT32, on_host
-from gaussjax.core.floats import eps
-from gaussjax.core.lapack import solve_lower
-from gaussjax.core.linalg import diagonal
-from gaussjax.core.roots import in_turn
+from gaussjax.core.checks.faults import require
+from gaussjax.core.checks.rounding import eps, given_eps
+from gaussjax.core.numerics.lapack import solve_lower
+from gaussjax.core.numerics.linalg import diagonal
+from gaussjax.core.numerics.roots import in_turn
+from gaussjax.core.transforms.float64 import FLOAT32, on_host
+from gaussjax.core.transforms.tuning import is_tiny
+from gaussjax.distributions.faults import DistributionFault
 
 _UNSEEN_ROUNDINGS = 256  # of float32, which make 2e-5 standard deviations
 
@@ -30,9 +31,9 @@ def amplification(factor: Array, sizes: Array) -> Array:
     """
     factor, sizes = jax.lax.stop_gradient(jnp.tril(factor)), jax.lax.stop_gradient(sizes)
     d, live = len(factor), diagonal(factor) != 0
-    if not 0 < d <= MAX_SIDE:
+    if not (d and is_tiny(d)):
         solver = jnp.where(live[:, None], factor, jnp.eye(d, dtype=factor.dtype))
-        errors = (live * sizes)[:, None] * _errors(d).astype(sizes.dtype)
+        errors = (live * sizes)[:, None] * typical_errors(d).astype(sizes.dtype)
         return jnp.abs(solve_lower(solver, errors)).max(initial=0)
 
     def substitute(sums: Array, k: int) -> tuple[Array, Array]:
@@ -44,26 +45,31 @@ def amplification(factor: Array, sizes: Array) -> Array:
     return in_turn(substitute, jnp.zeros_like(sizes), d, unrolled=True)[1].max()
 
 
-def _errors(d: int) -> np.ndarray:
+def typical_errors(d: int) -> np.ndarray:
     """Three columns of errors up to 1, of both signs, as rounding makes them."""
     return np.cos(np.outer(np.arange(d) ** 2, [0, 3, 7]))
 
 
-def rounding_shows(centre: Any, factor: Any) -> bool:
-    """Whether float32 would visibly move the whitened points of a known distribution."""
-    if not (factor := on_host(factor)).size:
+def require_fine_mean(mean: Array, variances: Array) -> None:
+    """Check that floats near ``mean`` are fine enough to tell a distribution's points apart."""
+    spacing = max(eps(mean), *map(given_eps, ("self", "p", "q")))  # in which it was held
+    require(
+        (variances == 0) | ((10 * spacing * mean) ** 2 <= variances), DistributionFault.COARSE_MEAN
+    )
+
+
+def rounding_shows(
+    centre: Array | float, std: np.ndarray, whiten: Callable[[np.ndarray], np.ndarray]
+) -> bool:
+    """Whether float32 would visibly move the whitened points of a known distribution.
+
+    ``whiten`` gives those moves, for errors of some sizes in the coordinates.
+    """
+    if not std.size:
         return False
     with np.errstate(all="ignore"):
-        std = np.linalg.norm(np.tril(factor), axis=1) if factor.ndim == 2 else factor
         # A mean that float32 holds exactly counts for less, but points near it are still rounded.
-        centre = on_host(centre)
-        sizes = (
-            np.abs(centre) / np.where(centre == centre.astype(FLOAT32), _UNSEEN_ROUNDINGS, 1) + std
-        )
-        if not ((std > 1e-15) & (sizes < 1e15)).all():  # Its squares are out of range.
-            return True
-        if factor.ndim == 1:
-            return bool((sizes / std).max() > _UNSEEN_ROUNDINGS)
-        errors = sizes[:, None] * _errors(len(std))
-        moves, singular = scipy.linalg.lapack.dtrtrs(factor.T, errors, trans=1)
-        return bool(singular or not np.abs(moves).max() <= _UNSEEN_ROUNDINGS)
+        mean = on_host(centre)
+        sizes = np.abs(mean) / np.where(mean == mean.astype(FLOAT32), _UNSEEN_ROUNDINGS, 1) + std
+        in_range = ((std > 1e-15) & (sizes < 1e15)).all()  # Float32 must hold their squares.
+        return not (in_range and np.abs(whiten(sizes)).max() <= _UNSEEN_ROUNDINGS)

@@ -16,15 +16,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from gaussjax.core.control import when
-from gaussjax.core.derivatives import Push, with_rule
-from gaussjax.core.entrywise import MAX_SIDE
-from gaussjax.core.floats import eps
-from gaussjax.core.linalg import diagonal
-from gaussjax.core.roots import Decorrelation, decorrelate, flushed, in_turn
-from gaussjax.distributions.undefined import without_slope_in
+from gaussjax.core.checks.rounding import eps
+from gaussjax.core.numerics.linalg import diagonal
+from gaussjax.core.numerics.roots import Decorrelation, decorrelate, flushed, in_turn
+from gaussjax.core.transforms import tuning
+from gaussjax.core.transforms.control import when
+from gaussjax.core.transforms.derivatives import Push, with_rule
+from gaussjax.core.transforms.tuning import is_tiny
+from gaussjax.core.transforms.undefined import without_slope_in
 
-_MAX_UNROLLED = 24  # entries of the matrix; with more, a loop compiles much sooner
 _MARGIN = 16  # of the tolerance over the rounding itself, which must not compound
 
 
@@ -197,7 +197,7 @@ def _read(thorough: bool, belief: _Belief, reading: _Reading) -> tuple[_Belief, 
 def _tails(combine: Callable[[Array, Array], Array], array: Array, last: Any = 0) -> Array:
     """Along the last axis, and with ``last`` appended, the sum or maximum of each tail."""
     padded = jnp.concatenate([array, jnp.full_like(array[..., :1], last)], -1)
-    if array.shape[-1] > MAX_SIDE:
+    if not is_tiny(array.shape[-1]):
         running = jax.lax.cumsum if combine is jnp.add else jax.lax.cummax
         return running(padded, array.ndim - 1, reverse=True)
     return jnp.stack(
@@ -233,12 +233,12 @@ def _through_silent_noise(noise: Array, readings: _Reading, steps: _Step) -> Arr
 
 
 def _is_short(rows: Array) -> bool:
-    return len(rows) <= MAX_SIDE and rows.size <= _MAX_UNROLLED
+    return is_tiny(len(rows)) and rows.size <= tuning.UNROLLED_ENTRIES
 
 
 def _sweep(step: Callable[[Any, Any], Any], state: Any, parts: tuple[Array, ...]) -> Any:
     """A scan over readings, in which readings of zeros do nothing. ``parts[1]`` is ``(m, d)``."""
-    if (m := len(parts[1])) <= MAX_SIDE:
+    if is_tiny(m := len(parts[1])):
 
         def indexed(state: Any, i: Any) -> Any:
             return step(state, jax.tree.map(lambda part: part[i], parts))

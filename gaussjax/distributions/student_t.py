@@ -1,33 +1,40 @@
 """The multivariate Student-t distribution."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import Data, Parameter
-from gaussjax.core.public import public, public_property
-from gaussjax.core.shapes import draw_shape
-from gaussjax.core.special import log_kernel, log_unit_gamma
-from gaussjax.distributions import factors
+from gaussjax.core.calls.public import public, public_property
+from gaussjax.core.calls.pytree import saved_as
+from gaussjax.core.checks.arguments import Data, Parameter
+from gaussjax.core.checks.arrays import ArrayLike
+from gaussjax.core.checks.shapes import as_points, draw_shape
+from gaussjax.core.numerics.special import log_kernel, log_unit_gamma
+from gaussjax.distributions.covariance import given
+from gaussjax.distributions.covariance.base import Covariance
 from gaussjax.distributions.scaled import Scaled, require_df
 
 
+@saved_as("distributions.StudentT")
 class StudentT(Scaled):
     """A Gaussian whose variance is uncertain, which gives it heavy tails.
 
     Args:
         df: The degrees of freedom, above 0.
         loc: The centre, ``(d,)`` or a scalar.
-        scale: A matrix, its diagonal or a scalar. The covariance is ``df / (df - 2)`` times it.
+        scale: A matrix, its diagonal, a scalar or a ``Covariance``. The covariance is
+            ``df / (df - 2)`` times it.
     """
 
     loc: Array
 
-    def __init__(self, df: Any, loc: Any, scale: Any) -> None:
-        vars(self).update(vars(_build(df, loc, scale)))
+    def __init__(self, df: ArrayLike, loc: ArrayLike, scale: ArrayLike | Covariance) -> None:
+        build: Callable[..., StudentT] = (
+            _from_structure if isinstance(scale, Covariance) else _build
+        )
+        vars(self).update(vars(build(df, loc, scale)))
 
     @public_property
     def mean(self) -> Array:
@@ -44,27 +51,33 @@ class StudentT(Scaled):
     def cov(self) -> Array:
         """The covariance matrix, if ``df > 2``."""
         require_df(self.df, above=2)
-        return self.df / (self.df - 2) * factors.covariance(self._factor)
+        return self.df / (self.df - 2) * self._scale.matrix()
 
     @public
     def log_prob(self, x: Data) -> Array:
         """The log density at ``x``, which is ``(..., d)``."""
         d = len(self.loc)
-        factors.require_resolved(self.loc, self._factor)
-        squared = factors.squared_distance(self._factor, self.loc, factors.as_points(x, d))
-        return log_kernel(squared, d, self.df) - factors.half_log_det(self._factor)
+        self._scale.require_resolved(self.loc)
+        squared = self._scale.squared_distance(as_points(x, d), self.loc)
+        return log_kernel(squared, d, self.df) - self._scale.half_log_det()
 
     @public
     def sample(self, key: Array, shape: int | Sequence[int] = ()) -> Array:
         """Draws, of shape ``(*shape, d)``. They are differentiable in all three parameters."""
         shape, (first, second), half = draw_shape(shape), jax.random.split(key), self.df / 2
-        white = jax.random.normal(first, (*shape, len(self.loc)), half.dtype)
-        log_precision = log_unit_gamma(second, half, white[..., :1])
-        return self.loc + factors.colour(self._factor, white) * jnp.exp(-log_precision / 2)
+        gaps = self._scale.draw(first, shape)
+        return self.loc + gaps * jnp.exp(-log_unit_gamma(second, half, gaps[..., :1]) / 2)
 
 
 @public
 def _build(df: Parameter, loc: Data, scale: Data) -> StudentT:
     require_df(df, above=0)
-    loc, scale = factors.broadcast("loc", loc, "scale", scale)
-    return StudentT._assemble(df=df, loc=loc, _factor=factors.of_covariance("scale", scale))
+    loc, scale = given.broadcast("loc", loc, "scale", scale)
+    return StudentT._assemble(df=df, loc=loc, _scale=given.factorised("scale", scale))
+
+
+@public
+def _from_structure(df: Parameter, loc: Data, scale: Covariance) -> StudentT:
+    require_df(df, above=0)
+    loc = given.broadcast_to_structure("loc", loc, scale)
+    return StudentT._assemble(df=df, loc=loc, _scale=scale)

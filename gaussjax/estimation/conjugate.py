@@ -6,28 +6,36 @@ from the data does not round their spread away.
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import Data, Parameter, Rows, UncheckedRows, Weights
-from gaussjax.core.checks import all_finite
-from gaussjax.core.control import when
-from gaussjax.core.faults import Fault, map_checked, require
-from gaussjax.core.floats import LOG_2PI, safe_sqrt
-from gaussjax.core.linalg import checked_cholesky
-from gaussjax.core.moments import scatter, variance, weighted_mean
-from gaussjax.core.public import public
-from gaussjax.core.roots import add_scatter
-from gaussjax.core.shapes import BATCH_HINT, draw_shape, expect_columns, expect_shape
-from gaussjax.core.special import log_gamma_ratio
-from gaussjax.distributions import factors, linear_system
+from gaussjax.core.calls.public import public
+from gaussjax.core.calls.pytree import saved_as
+from gaussjax.core.checks.arguments import Data, Parameter, Rows, UncheckedRows, Weights
+from gaussjax.core.checks.arrays import ArrayLike
+from gaussjax.core.checks.faults import InputFault, require
+from gaussjax.core.checks.loops import map_checked
+from gaussjax.core.checks.shapes import BATCH_HINT, draw_shape, expect_columns, expect_shape
+from gaussjax.core.checks.values import all_finite
+from gaussjax.core.numerics.floats import LOG_2PI, safe_sqrt
+from gaussjax.core.numerics.linalg import checked_cholesky
+from gaussjax.core.numerics.moments import scatter, variance, weighted_mean
+from gaussjax.core.numerics.roots import add_scatter
+from gaussjax.core.numerics.special import log_gamma_ratio
+from gaussjax.core.transforms.control import when
+from gaussjax.distributions import linear_system
+from gaussjax.distributions.covariance import given
+from gaussjax.distributions.covariance.dense import Dense
+from gaussjax.distributions.covariance.diagonal import Diagonal
+from gaussjax.distributions.covariance.factored import Factored
 from gaussjax.distributions.gaussian import Gaussian
+from gaussjax.distributions.resolution import require_fine_mean
 from gaussjax.distributions.scaled import Scaled, require_df
 from gaussjax.distributions.student_t import StudentT
 from gaussjax.distributions.wishart import InverseWishart
+from gaussjax.estimation.faults import EstimationFault
 
 
 @public
@@ -37,20 +45,20 @@ def mean_posterior(
     """The posterior of the mean of the rows, whose covariance ``cov`` is known."""
     d = len(prior.mean)
     expect_columns(x, d)
-    _, cov = factors.broadcast("mean", prior.mean, "cov", cov)
-    factor = factors.of_covariance("cov", cov)
+    _, cov = given.broadcast("mean", prior.mean, "cov", cov)
+    noise = given.factorised("cov", cov)
     # The sample mean is one reading with noise cov / N. Whitened, that noise is 1 / N.
-    matrix = factors.whiten(factor, jnp.eye(d, dtype=x.dtype)).T
-    reading = factors.whiten(factor, _checked_mean(x, weights) - prior.mean)
+    matrix = noise.whiten(jnp.eye(d, dtype=x.dtype)).T
+    reading = noise.whiten(_checked_mean(x, weights) - prior.mean)
     shift, root = linear_system.update(
         jnp.zeros_like(reading),
-        prior._factor,
+        prior._cov.cholesky(),
         reading,
         matrix,
         jnp.full(d, weights.sum()),
         jnp.ones_like(reading),
     )
-    return prior._with(mean=prior.mean + shift, _factor=root)
+    return prior._with(mean=prior.mean + shift, _cov=Dense(root))
 
 
 @public
@@ -58,13 +66,14 @@ def cov_posterior(
     prior: InverseWishart, x: Rows, mean: Parameter, *, weights: Weights = None
 ) -> InverseWishart:
     """The posterior of the covariance of the rows, whose ``mean`` is known."""
-    d = len(prior._factor)
+    d = prior._scale.size
     expect_columns(x, d)
     expect_shape("mean", mean, (d,), (), because=f"The prior has {d} coordinates.")
-    factor = add_scatter(prior._factor, x, weights, mean)
-    return prior._with(df=prior.df + weights.sum(), _factor=factor)
+    factor = add_scatter(prior._scale.factor, x, weights, mean)
+    return prior._with(df=prior.df + weights.sum(), _scale=Dense(factor))
 
 
+@saved_as("estimation.NormalInverseWishart")
 class NormalInverseWishart(Scaled):
     """The conjugate prior of a Gaussian's mean and covariance together.
 
@@ -78,10 +87,11 @@ class NormalInverseWishart(Scaled):
         6.0
     """
 
+    _scale: Factored
     loc: Array
     count: Array
 
-    def __init__(self, loc: Any, count: Any, df: Any, scale: Any) -> None:
+    def __init__(self, loc: ArrayLike, count: ArrayLike, df: ArrayLike, scale: ArrayLike) -> None:
         vars(self).update(vars(_build(loc, count, df, scale)))
 
     @staticmethod
@@ -92,15 +102,15 @@ class NormalInverseWishart(Scaled):
         It has ``df = d + 2``, the least whole number at which the covariance has a mean. That mean
         is the diagonal matrix of the columns' variances.
         """
-        require((weights > 0).any(), Fault.NO_ROWS)
+        require((weights > 0).any(), InputFault.NO_ROWS)
         variances = variance(x, weights)
-        require(variances > 0, Fault.CONSTANT_COLUMN, jnp.argmin(variances))
+        require(variances > 0, EstimationFault.CONSTANT_COLUMN, jnp.argmin(variances))
         return NormalInverseWishart._around(weighted_mean(x, weights), variances)
 
     @classmethod
     def _around(cls, loc: Array, variances: Array) -> "NormalInverseWishart":
         count, df = (jnp.asarray(value, loc.dtype) for value in (0.01, len(loc) + 2))
-        return cls._assemble(loc=loc, count=count, df=df, _factor=jnp.sqrt(variances))
+        return cls._assemble(loc=loc, count=count, df=df, _scale=Diagonal(jnp.sqrt(variances)))
 
     @public
     def update(self, x: UncheckedRows, *, weights: Weights = None) -> "NormalInverseWishart":
@@ -113,8 +123,8 @@ class NormalInverseWishart(Scaled):
         after, n, d = self._update(x, weights), weights.sum(), len(self.loc)
         shapes = (self.df - jnp.arange(d, dtype=x.dtype)) / 2
         gammas = log_gamma_ratio(shapes, n / 2) + n / 2 * jnp.log(shapes / math.pi)
-        growth = jnp.log(factors.pivots(after._factor) / factors.pivots(self._factor)).sum()
-        volume = self.df * growth + n * factors.half_log_det(after._factor)
+        growth = jnp.log(after._scale.pivots() / self._scale.pivots()).sum()
+        volume = self.df * growth + n * after._scale.half_log_det()
         return gammas.sum() - volume - d / 2 * jnp.log1p(n / self.count)
 
     @public
@@ -135,8 +145,8 @@ class NormalInverseWishart(Scaled):
     @public
     def mode(self) -> Gaussian:
         """The Gaussian with the most probable pair of mean and covariance."""
-        factor = self._factor / jnp.sqrt(self._mode_divisor(0 * self.df))
-        return Gaussian._from_factor(self.loc, factor)._with(columns=self.columns)
+        cov = self._scale.scaled(jax.lax.rsqrt(self._mode_divisor(0 * self.df)))
+        return Gaussian._of(self.loc, cov)._with(columns=self.columns)
 
     @public
     def log_prob(self, mean: Data, cov: Data) -> Array:
@@ -146,11 +156,11 @@ class NormalInverseWishart(Scaled):
         expect_shape("cov", cov, (*mean.shape, d))
 
         def one(mean: Array, cov: Array) -> Array:
-            factor = checked_cholesky("cov", cov)
-            factors.require_fine_mean(self.loc, factors.variances(factor) / self.count)
-            squared = self.count * factors.squared_distance(factor, self.loc, mean)
+            dense = Dense(factor := checked_cholesky("cov", cov))
+            require_fine_mean(self.loc, dense.variances() / self.count)
+            squared = self.count * dense.squared_distance(mean, self.loc)
             normal = -(squared + d * (LOG_2PI - jnp.log(self.count))) / 2
-            return normal - factors.half_log_det(factor) + self._cov_marginal()._log_prob(factor)
+            return normal - dense.half_log_det() + self._cov_marginal()._log_prob(factor)
 
         return map_checked(one, mean.reshape(-1, d), cov.reshape(-1, d, d)).reshape(mean.shape[:-1])
 
@@ -173,19 +183,19 @@ class NormalInverseWishart(Scaled):
         """The posterior's ``loc`` and ``scale``; its diagonal, if ``scatter`` is one."""
         loc, gap, weight = self._pulled(n, mean)
         if scatter.ndim == 1:
-            return loc, factors.variances(self._factor) + scatter + weight * gap**2
-        return loc, factors.covariance(self._factor) + scatter + weight * jnp.outer(gap, gap)
+            return loc, self._scale.variances() + scatter + weight * gap**2
+        return loc, self._scale.matrix() + scatter + weight * jnp.outer(gap, gap)
 
     def _given_root(self, n: Array, mean: Array, root: Array) -> Array:
         """A root of the posterior's ``scale``, from the R with ``RᵀR`` the scatter."""
         _, gap, weight = self._pulled(n, mean)
-        return jnp.vstack([jnp.tril(factors.dense(self._factor)).T, root, jnp.sqrt(weight) * gap])
+        return jnp.vstack([self._scale.cholesky().T, root, jnp.sqrt(weight) * gap])
 
     def _update(self, x: Array, weights: Array) -> "NormalInverseWishart":
         expect_columns(x, len(self.loc))
         loc, gap, weight = self._pulled(n := weights.sum(), mean := _checked_mean(x, weights))
-        factor = add_scatter(factors.dense(self._factor), x, weights, mean, safe_sqrt(weight) * gap)
-        return self._with(loc=loc, count=self.count + n, df=self.df + n, _factor=factor)
+        factor = add_scatter(self._scale.cholesky(), x, weights, mean, safe_sqrt(weight) * gap)
+        return self._with(loc=loc, count=self.count + n, df=self.df + n, _scale=Dense(factor))
 
     def _posterior_mode(self, x: Array, weights: Array, diagonal: bool) -> tuple[Array, Array]:
         """The MAP mean and covariance; or variances, if each column has its marginal of this."""
@@ -202,27 +212,28 @@ class NormalInverseWishart(Scaled):
 
     def _student_t(self, inflation: Array) -> StudentT:
         df = self.df - (len(self.loc) - 1)
-        factor = self._factor * jnp.sqrt(inflation / df)
-        return StudentT._assemble(df=df, loc=self.loc, _factor=factor, columns=self.columns)
+        scale = self._scale.scaled(jnp.sqrt(inflation / df))
+        return StudentT._assemble(df=df, loc=self.loc, _scale=scale, columns=self.columns)
 
     def _cov_marginal(self) -> InverseWishart:
-        return InverseWishart._assemble(df=self.df, _factor=factors.dense(self._factor))
+        return InverseWishart._assemble(df=self.df, _scale=Dense(self._scale.cholesky()))
 
 
 def _checked_mean(x: Array, weights: Array) -> Array:
     """The mean of unchecked rows, which are read again only if it is not finite."""
     finite = jnp.isfinite(mean := weighted_mean(x, weights)).all()
     rows = jax.lax.stop_gradient(x)
-    require(when(~finite, lambda: all_finite(rows), finite), Fault.NOT_FINITE, "x")
-    require(finite, Fault.OVERFLOW, "x")
+    require(when(~finite, lambda: all_finite(rows), finite), InputFault.NOT_FINITE, "x")
+    require(finite, InputFault.OVERFLOW, "x")
     return mean
 
 
 @public
 def _build(loc: Data, count: Parameter, df: Parameter, scale: Data) -> NormalInverseWishart:
-    loc, scale = factors.broadcast("loc", loc, "scale", scale)
+    loc, scale = given.broadcast("loc", loc, "scale", scale)
     expect_shape("count", count, (), because=BATCH_HINT)
-    require(count > 0, Fault.NOT_POSITIVE, "count")
+    require(count > 0, InputFault.NOT_POSITIVE, "count")
     require_df(df, above=len(loc) - 1)
-    factor = factors.of_covariance("scale", scale)
-    return NormalInverseWishart._assemble(loc=loc, count=count, df=df, _factor=factor)
+    return NormalInverseWishart._assemble(
+        loc=loc, count=count, df=df, _scale=given.factorised("scale", scale)
+    )

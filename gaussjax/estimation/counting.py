@@ -4,7 +4,8 @@ from typing import Any
 
 from jax import Array
 
-from gaussjax.core.faults import Fault, require
+from gaussjax.core.checks.faults import require
+from gaussjax.estimation.faults import EstimationFault
 
 # Weights that were scaled to add up to 1, and then printed, miss it by less than this.
 _LEAST_FREEDOM = 0.1
@@ -15,4 +16,7 @@ def require_counts(weight: Array, rows: Array, means: Any) -> None:
 
     That there are too few rows, whatever their weights, is for the caller to say.
     """
-    require((weight - means > _LEAST_FREEDOM) | (rows <= means) | (means == 0), Fault.LIGHT_WEIGHTS)
+    require(
+        (weight - means > _LEAST_FREEDOM) | (rows <= means) | (means == 0),
+        EstimationFault.LIGHT_WEIGHTS,
+    )

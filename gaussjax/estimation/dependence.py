@@ -13,12 +13,13 @@ import numpy as np
 from jax import Array
 from jax.scipy.linalg import block_diag
 
-from gaussjax.core.control import rarely
-from gaussjax.core.derivatives import derived_as, motion
-from gaussjax.core.floats import eps, nonzero
-from gaussjax.core.gram import differentiable_factor
-from gaussjax.core.lapack import cholesky
-from gaussjax.core.linalg import invert_lower, solve_factored
+from gaussjax.core.checks.rounding import eps
+from gaussjax.core.numerics.floats import nonzero
+from gaussjax.core.numerics.gram import differentiable_factor
+from gaussjax.core.numerics.lapack import cholesky
+from gaussjax.core.numerics.linalg import invert_lower, solve_factored
+from gaussjax.core.transforms.control import rarely
+from gaussjax.core.transforms.derivatives import derived_as, motion
 
 _SAMPLE = 33  # rows, whose median is among the bulk even if a fifth of all rows are far off
 _PRINTED = 16  # roundings of float64 in a number that was written with 15 digits

@@ -3,20 +3,23 @@
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import NumberOrName, UncheckedRows, Weights
-from gaussjax.core.checks import all_finite, check_choice, require_in_range
-from gaussjax.core.faults import Fault, require
-from gaussjax.core.floats import safe_sqrt
-from gaussjax.core.gram import reflected
-from gaussjax.core.moments import scatter, variance, weighted_mean
-from gaussjax.core.public import public
-from gaussjax.core.rounding import given_eps
-from gaussjax.distributions import factors
+from gaussjax.core.calls.public import public
+from gaussjax.core.checks.arguments import NumberOrName, UncheckedRows, Weights
+from gaussjax.core.checks.faults import InputFault, require
+from gaussjax.core.checks.rounding import given_eps
+from gaussjax.core.checks.values import all_finite, check_choice, require_in_range
+from gaussjax.core.numerics.floats import safe_sqrt
+from gaussjax.core.numerics.gram import reflected
+from gaussjax.core.numerics.moments import scatter, variance, weighted_mean
+from gaussjax.distributions.covariance import given
+from gaussjax.distributions.covariance.dense import Dense
+from gaussjax.distributions.covariance.diagonal import Diagonal
 from gaussjax.distributions.gaussian import Gaussian
 from gaussjax.estimation import shrinkage as shrinking
 from gaussjax.estimation.conjugate import NormalInverseWishart
 from gaussjax.estimation.counting import require_counts
 from gaussjax.estimation.dependence import Rounding, eliminated
+from gaussjax.estimation.faults import EstimationFault
 
 
 @public
@@ -59,18 +62,18 @@ def fit_gaussian(
 
     rows = (weights > 0).sum()
     if prior is None:
-        require(rows > 0, Fault.NO_ROWS)
+        require(rows > 0, InputFault.NO_ROWS)
         require_counts(n, rows, int(unbiased))
-        require(n > unbiased, Fault.TOO_FEW_ROWS, 2)
+        require(n > unbiased, EstimationFault.TOO_FEW_ROWS, 2)
         mean, cov = centre, variance(x, weights) if sums is None else sums / n
-        require_in_range("x", x, weights, mean, factors.pivots(cov))
+        require_in_range("x", x, weights, mean, given.variances_in(cov))
         cov *= n / (n - 1) if unbiased else 1
     else:
-        require(all_finite(x), Fault.NOT_FINITE, "x")
+        require(all_finite(x), InputFault.NOT_FINITE, "x")
         mean, cov = prior._posterior_mode(x, weights, diagonal=structure != "full")
     cov = jnp.full_like(cov, cov.mean()) if structure == "spherical" else cov
     shrunk, spacing = shrinking.shrink(cov, shrinkage, target), given_eps("x")
-    variances = factors.pivots(shrunk)
+    variances = given.variances_in(shrunk)
 
     def from_rows() -> tuple[Array, Rounding]:
         root, rounding = (
@@ -87,13 +90,15 @@ def fit_gaussian(
 
     if prior is None and not allow_singular:
         needed = jnp.where((structure == "full") & (shrinkage == 0), len(mean) + 1, 2)
-        require(rows >= needed, Fault.TOO_FEW_ROWS, needed)
-    require(variances < jnp.inf, Fault.OVERFLOW, "x")
-    require(allow_singular | (variances > 0), Fault.CONSTANT_COLUMN, jnp.argmin(variances))
+        require(rows >= needed, EstimationFault.TOO_FEW_ROWS, needed)
+    require(variances < jnp.inf, InputFault.OVERFLOW, "x")
+    require(
+        allow_singular | (variances > 0), EstimationFault.CONSTANT_COLUMN, jnp.argmin(variances)
+    )
     if shrunk.ndim == 1:
-        return Gaussian._from_factor(mean, safe_sqrt(shrunk), allow_singular)
+        return Gaussian._of(mean, Diagonal(safe_sqrt(shrunk)), allow_singular)
     found = eliminated(shrunk, jnp.hypot(centre, jnp.sqrt(variances)), spacing, from_rows)
     if allow_singular:
-        return Gaussian._from_factor(mean, found.singular_factor, True)
-    require(~found.dependent, Fault.DEPENDENT_COLUMNS)
-    return Gaussian._from_factor(mean, found.factor)
+        return Gaussian._of(mean, Dense(found.singular_factor), True)
+    require(~found.dependent, EstimationFault.DEPENDENT_COLUMNS)
+    return Gaussian._of(mean, Dense(found.factor))

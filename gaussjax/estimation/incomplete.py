@@ -12,12 +12,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from gaussjax.core.blocks import map_in_blocks, sum_in_blocks
-from gaussjax.core.entrywise import entrywise
-from gaussjax.core.floats import eps
-from gaussjax.core.lapack import cholesky, solve_lower
-from gaussjax.core.linalg import diagonal
-from gaussjax.distributions import factors
+from gaussjax.core.checks.rounding import eps
+from gaussjax.core.numerics.lapack import cholesky, solve_lower
+from gaussjax.core.numerics.linalg import diagonal, half_log_det
+from gaussjax.core.transforms.blocks import map_in_blocks, sum_in_blocks
+from gaussjax.core.transforms.entrywise import entrywise
 from gaussjax.estimation.dependence import restricted
 from gaussjax.optim.damped_newton import Quadratic
 from gaussjax.optim.fixed_point import Step
@@ -116,4 +115,4 @@ def _complete(offset: Array, slopes: Array, precision: Array, row: Array) -> tup
     white = slopes @ jnp.where(gaps, 0, row) + offset
     for _ in range(2):  # The second pass takes out the rounding of the first.
         white -= basis @ white @ basis
-    return white, basis.T @ basis, white @ white / 2 + factors.half_log_det(factor)
+    return white, basis.T @ basis, white @ white / 2 + half_log_det(diagonal(factor))

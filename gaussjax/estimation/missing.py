@@ -6,20 +6,23 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import Integers, RowsWithGaps, Weights
-from gaussjax.core.devices import lanes_in_turn
-from gaussjax.core.faults import Fault, require
-from gaussjax.core.floats import LOG_2PI, nonzero, safe_sqrt
-from gaussjax.core.grouping import group_means, group_scatters
-from gaussjax.core.lapack import decompose
-from gaussjax.core.linalg import invert_lower
-from gaussjax.core.moments import spread, weighted_mean
-from gaussjax.core.public import public
-from gaussjax.core.result import Fitted
-from gaussjax.core.roots import triangularise
-from gaussjax.core.rounding import given_eps
+from gaussjax.core.calls.public import public
+from gaussjax.core.calls.pytree import saved_as
+from gaussjax.core.calls.result import Fitted
+from gaussjax.core.checks.arguments import Integers, RowsWithGaps, Weights
+from gaussjax.core.checks.faults import InputFault, require
+from gaussjax.core.checks.rounding import given_eps
+from gaussjax.core.numerics.floats import LOG_2PI, nonzero, safe_sqrt
+from gaussjax.core.numerics.grouping import group_means, group_scatters
+from gaussjax.core.numerics.lapack import decompose
+from gaussjax.core.numerics.linalg import invert_lower
+from gaussjax.core.numerics.moments import spread, weighted_mean
+from gaussjax.core.numerics.roots import triangularise
+from gaussjax.core.transforms.devices import lanes_in_turn
+from gaussjax.distributions.covariance.dense import Dense
 from gaussjax.distributions.gaussian import Gaussian
 from gaussjax.estimation.dependence import Rounding
+from gaussjax.estimation.faults import EstimationFault
 from gaussjax.estimation.incomplete import Incomplete, lower, moved
 from gaussjax.optim.damped_newton import Stationary, damped_newton
 from gaussjax.optim.fixed_point import iterate
@@ -30,6 +33,7 @@ _NEWTON_COLUMNS = 100  # The Hessian then takes 200 MB, and a Newton step about 
 _RESOLVED = 3e-7  # of a column's deviation; a precision matrix keeps three digits of its square
 
 
+@saved_as("estimation.EMFit")
 class EMFit(Fitted):
     """A Gaussian fitted to incomplete rows.
 
@@ -63,10 +67,10 @@ def fit_gaussian_em(
     """
     d, seen = x.shape[1], ~jnp.isnan(x)
     weights = jnp.where(seen.any(1), weights, 0)
-    require((weights > 0).any(), Fault.NO_ROWS)
-    require((weights > 0).sum() > d, Fault.TOO_FEW_ROWS, d + 1)
+    require((weights > 0).any(), InputFault.NO_ROWS)
+    require((weights > 0).sum() > d, EstimationFault.TOO_FEW_ROWS, d + 1)
     centre, scale = jax.vmap(_observed_moments, (1, None))(*jax.lax.stop_gradient((x, weights)))
-    require(scale > 0, Fault.CONSTANT_COLUMN, jnp.argmin(scale))
+    require(scale > 0, EstimationFault.CONSTANT_COLUMN, jnp.argmin(scale))
     _require_pairs(seen := seen & (weights[:, None] > 0))
     filled = jnp.where(seen, x, centre)
     relative = Rounding.of(jnp.where(seen, x, 0), weights, given_eps("x")).relative
@@ -83,7 +87,7 @@ def fit_gaussian_em(
     whitener = moved(found.params, step)
 
     root = scale[:, None] * invert_lower(whitener)[1 + jnp.argsort(order)]
-    gaussian = Gaussian._from_factor(centre + root[:, 0], triangularise(root[:, 1:]))
+    gaussian = Gaussian._of(centre + root[:, 0], Dense(triangularise(root[:, 1:])))
     constants = weights @ (seen @ (jnp.log(scale) + LOG_2PI / 2))
     log_likelihood = -weights.sum() * data.loss(whitener) - constants
     return EMFit(gaussian, log_likelihood, found.converged, found.steps)
@@ -117,7 +121,7 @@ def _require_pairs(seen: Array) -> None:
     together = (marks := seen.astype(float)).T @ marks
     lacking = ((together < 3) & ~jnp.eye(len(together), dtype=bool)).any(1)
     rarest = jnp.argmin(jnp.where(lacking, jnp.diag(together), jnp.inf))
-    require(~lacking, Fault.UNIDENTIFIED, rarest)
+    require(~lacking, EstimationFault.UNIDENTIFIED, rarest)
 
 
 def _require_maximum(found: Stationary, seen: Array, order: Array, resolution: Array) -> None:
@@ -126,10 +130,12 @@ def _require_maximum(found: Stationary, seen: Array, order: Array, resolution: A
     relation = jnp.abs(found.params[1 + jnp.argmax(collapsed), 1:])
     involved = relation > relation.max() * _RESOLVED ** (1 / 2)
     by_chance = involved.any() & ((seen | ~involved).all(1).sum() <= involved.sum())
-    require(~(collapsed.any() & by_chance), Fault.UNIDENTIFIED, order[jnp.argmax(collapsed)])
-    require(~collapsed, Fault.DEPENDENT_COLUMNS)
+    require(
+        ~(collapsed.any() & by_chance), EstimationFault.UNIDENTIFIED, order[jnp.argmax(collapsed)]
+    )
+    require(~collapsed, EstimationFault.DEPENDENT_COLUMNS)
     freedom = jnp.abs(lower(found.flat, len(found.params))[1:]).max(1)
-    require(freedom == 0, Fault.UNIDENTIFIED, order[jnp.argmax(freedom)])
+    require(freedom == 0, EstimationFault.UNIDENTIFIED, order[jnp.argmax(freedom)])
 
 
 def _observed_moments(column: Array, weights: Array) -> tuple[Array, Array]:

@@ -5,18 +5,21 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from gaussjax.core.arguments import Data, GroupCount, Labels, Parameter, Rows, Weights
-from gaussjax.core.blocks import map_in_blocks
-from gaussjax.core.checks import check_mass
-from gaussjax.core.derivatives import moving_as
-from gaussjax.core.faults import Fault, require
-from gaussjax.core.floats import eps, nonzero
-from gaussjax.core.grouping import group_means, group_powers
-from gaussjax.core.labels import as_groups
-from gaussjax.core.moments import weighted_mean
-from gaussjax.core.public import public, public_property
-from gaussjax.core.result import Fitted
-from gaussjax.core.shapes import expect_shape
+from gaussjax.core.calls.public import public, public_property
+from gaussjax.core.calls.pytree import saved_as
+from gaussjax.core.calls.result import Fitted
+from gaussjax.core.checks.arguments import Data, GroupCount, Labels, Parameter, Rows, Weights
+from gaussjax.core.checks.faults import InputFault, require
+from gaussjax.core.checks.labels import as_groups
+from gaussjax.core.checks.rounding import eps
+from gaussjax.core.checks.shapes import expect_shape
+from gaussjax.core.checks.values import check_mass
+from gaussjax.core.numerics.floats import nonzero
+from gaussjax.core.numerics.grouping import group_means, group_powers
+from gaussjax.core.numerics.moments import weighted_mean
+from gaussjax.core.transforms.blocks import map_in_blocks
+from gaussjax.core.transforms.derivatives import moving_as
+from gaussjax.estimation.faults import EstimationFault
 from gaussjax.optim.fixed_point import Step, iterate
 from gaussjax.optim.implicit import at_minimum
 
@@ -26,6 +29,7 @@ _EDGES = np.sinh(np.linspace(-24, 24, 97))
 _NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(8)
 
 
+@saved_as("estimation.SensorFusion")
 class SensorFusion(Fitted):
     """The estimate of the quantity, and its exact posterior, which may have several modes.
 
@@ -58,7 +62,7 @@ class SensorFusion(Fitted):
     @public_property
     def mean(self) -> Array:
         """The posterior mean, which needs more than two readings."""
-        require(self._counts.sum() > 2, Fault.TOO_FEW_READINGS)
+        require(self._counts.sum() > 2, EstimationFault.TOO_FEW_READINGS)
         mass, moment = map(jnp.sum, self._integrate(*self._panels()))
         return self.estimate + self._error * moment / mass
 
@@ -126,13 +130,15 @@ def fuse_sensors(
         1.579 2.300
     """
     expect_shape("readings", readings, ("n", 1), because="All the sensors read one number.")
-    require((weights > 0).any(), Fault.NO_ROWS)
+    require((weights > 0).any(), InputFault.NO_ROWS)
     groups = as_groups("sensors", sensors, weights, num_sensors)
     counts, means = group_means(readings, groups, weights, num_sensors)
     variances = group_powers(readings, groups, weights, means, 2)[:, 0] / nonzero(counts)
     present, means = counts > 0, means[:, 0]
     require(
-        ~present | (variances > 0), Fault.CONSTANT_SENSOR, jnp.argmax(present & (variances == 0))
+        ~present | (variances > 0),
+        EstimationFault.CONSTANT_SENSOR,
+        jnp.argmax(present & (variances == 0)),
     )
     means = jnp.where(present, means, means[jnp.argmax(present)])
     variances = jnp.where(present, variances, variances.max())

@@ -6,11 +6,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import NumberOrName, Rows, Weights
-from gaussjax.core.checks import check_choice, check_share
-from gaussjax.core.floats import nonzero
-from gaussjax.core.moments import scatter, variance, weighted_mean
-from gaussjax.core.public import public
+from gaussjax.core.calls.public import public
+from gaussjax.core.checks.arguments import NumberOrName, Rows, Weights
+from gaussjax.core.checks.values import check_choice, check_share
+from gaussjax.core.numerics.floats import nonzero
+from gaussjax.core.numerics.moments import scatter, variance, weighted_mean
 from gaussjax.estimation.counting import require_counts
 
 _RULES = ("ledoit-wolf", "oas")

@@ -1,51 +1,58 @@
 """What a conditioned Gaussian process answers."""
 
 import dataclasses
+import functools
 import math
-from collections.abc import Callable
-from typing import Any, Self
+from typing import Generic, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import Parameter, Rows, Targets, UncheckedRows, Weights
-from gaussjax.core.blocks import map_in_blocks
-from gaussjax.core.checks import all_finite
-from gaussjax.core.faults import Fault, require
-from gaussjax.core.floats import eps, nonzero
-from gaussjax.core.linalg import times
-from gaussjax.core.public import public, public_property
-from gaussjax.core.pytree import static
-from gaussjax.core.result import Fitted
-from gaussjax.core.rounding import given_eps
-from gaussjax.core.shapes import expect_columns, expect_shape
+from gaussjax.core.calls.public import public, public_property
+from gaussjax.core.calls.pytree import saved_as, static
+from gaussjax.core.calls.result import Fitted
+from gaussjax.core.checks.arguments import Parameter, Rows, Targets, UncheckedRows, Weights
+from gaussjax.core.checks.faults import InputFault, require
+from gaussjax.core.checks.rounding import eps, given_eps
+from gaussjax.core.checks.shapes import expect_columns, expect_shape
+from gaussjax.core.checks.values import all_finite
+from gaussjax.core.numerics.floats import nonzero
+from gaussjax.core.transforms.blocks import map_in_blocks
 from gaussjax.distributions.gaussian import Gaussian
 from gaussjax.distributions.prediction import Prediction
-from gaussjax.gp.process import Process
-from gaussjax.gp.trend import Design, FittedTrend
+from gaussjax.gp.faults import GPFault
+from gaussjax.gp.prior import Prior
+from gaussjax.gp.solvers.base import Solution, Solver, State, Training
+from gaussjax.gp.trend import Design, FittedTrend, Trend
 from gaussjax.kernels import Kernel
+from gaussjax.kernels.faults import KernelFault
+
+G = TypeVar("G", bound=Prior)
+P = TypeVar("P", bound=Prior, covariant=True)
 
 
-class Posterior(Fitted):
-    """A Gaussian process conditioned on data. Its mean is the prior's plus a sum of kernels.
+@saved_as("gp.Posterior")
+class Posterior(Fitted, Generic[P]):
+    """A Gaussian process conditioned on data.
 
     Attributes:
         log_evidence: The log marginal likelihood of those data, or a sparse GP's bound on it.
     """
 
     log_evidence: Array
-    _gp: Process
+    _gp: P
     _x: Array
     _y: Array
     _weights: Array
-    _alpha: Array  # the weight of each kernel in the mean
+    _coefficients: Array  # these two are the solver's
+    _state: State
     _trend: FittedTrend | None = dataclasses.field(default=None, kw_only=True)
     # The part of a coarse fit's noise that is detail of the function.
     _missed: Array | None = dataclasses.field(default=None, kw_only=True)
 
     @public_property
-    def gp(self) -> Any:
+    def gp(self) -> P:
         """The prior."""
         return self._gp
 
@@ -67,11 +74,11 @@ class Posterior(Fitted):
         usable = jnp.array(True)
         if weights is not None:
             expect_shape("weights", weights, (len(x),), (), because=f"`x` has {len(x)} rows.")
-            require(weights >= 0, Fault.NEGATIVE, "weights")
+            require(weights >= 0, InputFault.NEGATIVE, "weights")
             weights = jnp.broadcast_to(weights, len(x))
             usable = (weights > 0) | jnp.isfinite(x).all(1)
-            x = jnp.where(usable[:, None], x, jax.lax.stop_gradient(self._some_row))
-        require(all_finite(x), Fault.PARAMETER_NOT_FINITE, "x")
+            x = jnp.where(usable[:, None], x, jax.lax.stop_gradient(_some_row(self._x)))
+        require(all_finite(x), InputFault.PARAMETER_NOT_FINITE, "x")
         mean, var = self._moments(x)
         var = jnp.where(usable & self._determines(x), var, jnp.inf)
         return self._prediction(jnp.where(usable, mean, 0), var, weights)
@@ -83,7 +90,7 @@ class Posterior(Fitted):
         Their means add up to that of ``predict``, less the prior mean or the trend. Their variances
         do not add up, because the data tell less about each term than about the sum.
         """
-        moments = (self._moments(x, term) for term in self._gp.kernel._addends())
+        moments = (self._moments(x, term) for term in self._gp.kernel.sum_terms())
         return tuple(Prediction(mean, var, var + self._gp.noise) for mean, var in moments)
 
     @public
@@ -91,12 +98,12 @@ class Posterior(Fitted):
         """The posterior over the function at ``x``, or over new observations if ``noisy``."""
         expect_columns(x, self._x.shape[1])
         self._gp._check(x)
-        require(self._determines(x), Fault.UNDETERMINED_TREND)
-        mean, explained, doubted = self._project(x)
-        lost = explained @ explained.T - doubted @ doubted.T
+        require(self._determines(x), GPFault.UNDETERMINED_TREND)
+        mean, _, of_trend = self._at(x)
+        cov = self._gp.solver.covariance(self._data, self._state, x) + of_trend @ of_trend.T
         if self._missed is not None and not noisy:
-            lost -= self._missed * jnp.eye(len(x), dtype=x.dtype)
-        return self._gp._joint(x, mean, lost, noisy)
+            cov += self._missed * jnp.eye(len(x), dtype=x.dtype)
+        return self._gp._joint(x, mean, cov, noisy)
 
     @public
     def loo(self) -> Prediction:
@@ -117,22 +124,25 @@ class Posterior(Fitted):
         """
         expect_columns(x, self._x.shape[1])
         self._gp._check(x)
-        require((weights > 0).sum() <= (self._weights == 0).sum(), Fault.NO_ROOM)
+        require((weights > 0).sum() <= (self._weights == 0).sum(), GPFault.NO_ROOM)
         if not len(self._x):
             return self
         slots = jnp.nonzero(self._weights == 0, size=len(x))[0][jnp.cumsum(weights > 0) - 1]
         slots = jnp.where(weights > 0, slots, len(self._x))
-        rows = zip(("_x", "_y", "_weights"), (x, y, weights), strict=True)
-        stored = {name: vars(self)[name].at[slots].set(new, mode="drop") for name, new in rows}
+        pairs = zip((self._x, self._y, self._weights), (x, y, weights), strict=True)
+        all_x, all_y, all_weights = (old.at[slots].set(new, mode="drop") for old, new in pairs)
+        gp, before = self._gp, Solution(self.log_evidence, self._coefficients, self._state)
         if trend := self._trend:
-            zeros = {"_y": jnp.zeros_like(self._y)}
-            bare = self._with(
-                log_evidence=trend.log_normaliser, _alpha=0 * self._alpha, _trend=None
-            )
-            posterior = bare._extended(x, 0 * y, weights, stored | zeros)._with_trend(stored["_y"])
-        else:
-            posterior = self._extended(x, y, weights, stored)
-        require(~jnp.isnan(posterior.log_evidence), Fault.GRAM_SINGULAR)
+            before = Solution(trend.log_normaliser, 0 * self._coefficients, self._state)
+        solution = gp.solver.extended(
+            before,
+            gp._training(all_x, all_weights),
+            _for_solver(gp, all_x, all_y),
+            gp._training(x, weights),
+            _for_solver(gp, x, y),
+        )
+        posterior = self._with(_x=all_x, _y=all_y, _weights=all_weights)._solved(solution)
+        require(~jnp.isnan(posterior.log_evidence), GPFault.GRAM_SINGULAR)
         return posterior
 
     @public
@@ -146,17 +156,52 @@ class Posterior(Fitted):
         path = SamplePath(
             self, jax.random.bits(first, (2,), "uint32"), features, columns=self.columns
         )
-        drawn = self._with(_alpha=self._drawn_alpha(second, path._prior_draw))
+        correction = self._gp.solver.path_correction(
+            self._data, self._state, second, path._prior_draw
+        )
+        drawn = self._with(_coefficients=self._coefficients + correction)
         if trend := self._trend:
             shift = trend.draw(jax.random.fold_in(second, 1))
-            alpha, coef = drawn._alpha - trend.alphas @ shift, trend.coef + shift
-            drawn = drawn._with(_alpha=alpha, _trend=trend._with(coef=coef))
+            coefficients, coef = drawn._coefficients - trend.alphas @ shift, trend.coef + shift
+            drawn = drawn._with(_coefficients=coefficients, _trend=trend._with(coef=coef))
         return path._with(_posterior=drawn)
+
+    @staticmethod
+    def _of(
+        gp: G, solver: Solver, x: Array, y: Array, weights: Array, spare: int = 0
+    ) -> "Posterior[G]":
+        """Condition on the rows, and then add so many ``spare`` ones of weight 0."""
+        solution = solver.condition(gp._training(x, weights), _for_solver(gp, x, y))
+        if spare:
+            x = jnp.vstack([x, jnp.broadcast_to(_some_row(x), (spare, x.shape[1]))])
+            y, weights = jnp.pad(y, (0, spare)), jnp.pad(weights, (0, spare))
+            solution = solver.padded(solution, gp._training(x, weights), _for_solver(gp, x, y))
+        unsolved: Posterior[G] = Posterior._assemble(_gp=gp, _x=x, _y=y, _weights=weights)
+        return unsolved._solved(solution)
+
+    def _solved(self, solution: Solution) -> Self:
+        """With the solver's answer. Under a ``Trend`` that is for zeros, and y comes in here."""
+        log_evidence, coefficients, state = solution
+        trend, rows = None, (self._x, self._y, self._weights)
+        if isinstance(self._gp.mean, Trend):
+            design = Design.of(self._gp.mean, *rows)
+            each, gram = self._gp.solver.solve(self._data, state, design.columns(*rows))
+            shift, factor, score = design.regress(gram)
+            coef, of_basis = design.least_squares + shift, each[..., :-1]
+            trend = FittedTrend(design, coef, factor, of_basis, log_evidence)
+            log_evidence, coefficients = log_evidence + score, each[..., -1] - of_basis @ shift
+        return self._with(
+            log_evidence=log_evidence, _coefficients=coefficients, _state=state, _trend=trend
+        )
+
+    @property
+    def _data(self) -> Training:
+        return self._gp._training(self._x, self._weights)
 
     def _check_queries(self, x: Array) -> None:
         expect_columns(x, self._x.shape[1])
         if given_eps("x") > eps(x):  # JAX may have narrowed them, as it does timestamps.
-            self._gp.kernel._check(x)
+            self._gp.kernel.check_inputs(x)
 
     def _determines(self, x: Array) -> Array:
         return self._trend.design.determines(x) if self._trend else jnp.array(True)
@@ -180,75 +225,64 @@ class Posterior(Fitted):
         self._check_queries(x)
 
         def moments(x: Array) -> tuple[Array, Array]:
-            mean, explained, doubted = self._project(x, term)
-            left = jnp.maximum((term or self._gp.kernel)._diagonal(x) - (explained**2).sum(1), 0)
-            return mean, left + (doubted**2).sum(1)
+            mean, var, of_trend = self._at(x, term)
+            return mean, var + (of_trend**2).sum(1)
 
-        mean, var = map_in_blocks(moments, x, width=len(self._alpha))
-        require(jnp.isfinite(mean), Fault.FUNCTION_NOT_FINITE)
+        mean, var = map_in_blocks(moments, x, self._gp.solver.matrix_side(len(self._x)))
+        require(jnp.isfinite(mean), KernelFault.FUNCTION_NOT_FINITE)
         return mean, var
 
     def _mean(self, x: Array) -> Array:
-        return map_in_blocks(lambda x: self._project(x)[0], x, len(self._alpha))
+        return map_in_blocks(lambda x: self._at(x)[0], x, self._gp.solver.matrix_side(len(self._x)))
 
-    def _project(self, x: Array, term: Kernel | None = None) -> tuple[Array, Array, Array]:
-        """The mean at ``x``, and E and D such that the covariance is ``K - E Eᵀ + D Dᵀ``."""
-        cross = self._cross(term or self._gp.kernel, x)
-        mean, (explained, doubted) = times(cross, self._alpha), self._roots(cross)
-        if trend := self._trend:
-            doubted = jnp.hstack([doubted, trend.root(None if term else x, cross)])
-        if term is None:
-            mean += trend.design.basis(x) @ trend.coef if trend else self._gp._mean_at(x)
-        return mean, explained, doubted
+    def _at(self, x: Array, term: Kernel | None = None) -> tuple[Array, Array, Array]:
+        """The mean, the variance if any trend were known, and a root of the covariance it adds."""
+        gp, trend = self._gp, self._trend
 
-    def _with_trend(self, y: Array) -> Self:
-        """The posterior given ``y`` under the GP's ``Trend``, from this one given zeros."""
-        design = Design.of(self._gp.mean, self._x, y, self._weights)
-        alphas, gram = self._solve(design.columns(self._x, y, self._weights))
-        shift, factor, score = design.regress(gram)
-        coef, alpha = design.least_squares + shift, alphas[:, -1] - alphas[:, :-1] @ shift
-        trend = FittedTrend(design, coef, factor, alphas[:, :-1], self.log_evidence)
-        return self._with(log_evidence=self.log_evidence + score, _y=y, _alpha=alpha, _trend=trend)
+        def predict(coefficients: Array) -> tuple[Array, Array]:
+            return gp.solver.predict(self._data, self._state, coefficients, term or gp.kernel, x)
 
-    @property
-    def _some_row(self) -> Array:
-        """A point at which the model is known to be defined."""
-        return self._x[0] if len(self._x) else jnp.ones(self._x.shape[1], self._x.dtype)
-
-    def _grown(self, extra: int) -> Self:
-        """With so many more rows of weight 0."""
-        spare = jnp.broadcast_to(self._some_row, (extra, self._x.shape[1]))
-        y, weights = (jnp.pad(part, (0, extra)) for part in (self._y, self._weights))
-        return self._with(_x=jnp.vstack([self._x, spare]), _y=y, _weights=weights)
-
-    def _cross(self, kernel: Kernel, x: Array) -> Array:
-        """The kernels in the mean, or one term of each, at ``x``."""
-        raise NotImplementedError
-
-    def _solve(self, columns: Array) -> tuple[Array, Array]:
-        """The kernels' weights if each of the columns V were y, and ``Vᵀ inv(C) V``."""
-        raise NotImplementedError
-
-    def _roots(self, cross: Array) -> tuple[Array, Array]:
-        raise NotImplementedError
+        if trend is None:
+            mean, var = predict(self._coefficients)
+            return mean if term else mean + gp._mean_at(x), var, x[:, :0]
+        means, var = jax.vmap(predict, -1, (1, None))(self._beside_basis(trend))
+        basis = jnp.zeros_like(means[:, 1:]) if term else trend.design.basis(x)
+        return means[:, 0] + basis @ trend.coef, var, trend.root(basis - means[:, 1:])
 
     def _loo(self) -> tuple[Array, Array]:
         """The means and latent variances, which are arbitrary where the weight is 0."""
-        raise NotImplementedError
+        without_each = functools.partial(self._gp.solver.leave_one_out, self._data, self._state)
+        if (trend := self._trend) is None:
+            errors, var, _ = without_each(self._coefficients, self._gp._residual(self._x, self._y))
+            return self._y - errors, var
+        basis = trend.design.basis(self._x)
+        columns = jnp.column_stack([self._y - basis @ trend.coef, basis])
+        every = jax.vmap(without_each, -1, (1, None, None))
+        errors, var, precisions = every(self._beside_basis(trend), columns)
+        # Leaving a row out also moves the trend, as it does a least-squares line.
+        of_trend = (trend.root(errors[:, 1:]) ** 2).sum(1)
+        inflation = 1 / nonzero(1 - precisions * of_trend)
+        return self._y - errors[:, 0] * inflation, var + of_trend * inflation
 
-    def _extended(self, x: Array, y: Array, weights: Array, stored: dict[str, Array]) -> Self:
-        """After these rows. ``stored`` has the fields that hold all the rows, these included."""
-        raise NotImplementedError
-
-    def _drawn_alpha(self, key: Array, prior_draw: Callable[[Array], Array]) -> Array:
-        """The weights of the kernels that turn a draw from the prior into one from this."""
-        raise NotImplementedError
+    def _beside_basis(self, trend: FittedTrend) -> Array:
+        """The coefficients, and then those for each function of the trend's basis."""
+        return jnp.concatenate([self._coefficients[..., None], trend.alphas], -1)
 
 
+def _for_solver(gp: Prior, x: Array, y: Array) -> Array:
+    return jnp.zeros_like(y) if isinstance(gp.mean, Trend) else gp._residual(x, y)
+
+
+def _some_row(x: Array) -> Array:
+    """A point at which the model is known to be defined."""
+    return x[0] if len(x) else jnp.ones(x.shape[1], x.dtype)
+
+
+@saved_as("gp.SamplePath")
 class SamplePath(Fitted):
     """One function from a posterior. Call it on rows."""
 
-    _posterior: Posterior
+    _posterior: Posterior[Prior]
     _key: Array  # the data of a Threefry key, whatever kind the user's was
     features: int = static()
 
@@ -257,14 +291,14 @@ class SamplePath(Fitted):
         """The function's value at each row."""
         posterior = self._posterior
         posterior._check_queries(x)
-        require(posterior._determines(x), Fault.UNDETERMINED_TREND)
+        require(posterior._determines(x), GPFault.UNDETERMINED_TREND)
         values = self._prior_draw(x) + posterior._mean(x)
-        require(jnp.isfinite(values), Fault.FUNCTION_NOT_FINITE)
+        require(jnp.isfinite(values), KernelFault.FUNCTION_NOT_FINITE)
         return values
 
     def _prior_draw(self, x: Array) -> Array:
         key = jax.random.wrap_key_data(self._key, impl="threefry2x32")
-        origin = jax.lax.stop_gradient(self._posterior._some_row)
-        features = self._posterior._gp.kernel._features(key, origin, self.features)
+        origin = jax.lax.stop_gradient(_some_row(self._posterior._x))
+        features = self._posterior._gp.kernel.random_features(key, origin, self.features)
         sums = map_in_blocks(lambda x: features(x).sum(1), x, self.features)
         return sums / math.sqrt(self.features)

@@ -15,19 +15,22 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.checks import column_positions, select_columns
-from gaussjax.core.faults import Fault, require
-from gaussjax.core.floats import LOG_2PI, eps, safe_sqrt
-from gaussjax.core.lapack import cholesky, solve_lower
-from gaussjax.core.linalg import invert_lower, solve_factored
-from gaussjax.core.model import Model
-from gaussjax.core.moments import weighted_mean
-from gaussjax.core.pytree import Pytree, static
-from gaussjax.core.roots import gram_schmidt, triangularise
-from gaussjax.core.rounding import given_eps
+from gaussjax.core.calls.model import Model
+from gaussjax.core.calls.pytree import Pytree, saved_as, static
+from gaussjax.core.checks.faults import require
+from gaussjax.core.checks.rounding import eps, given_eps
+from gaussjax.core.checks.values import column_positions, select_columns
+from gaussjax.core.numerics.floats import LOG_2PI, safe_sqrt
+from gaussjax.core.numerics.lapack import cholesky, solve_lower
+from gaussjax.core.numerics.linalg import invert_lower, solve_factored
+from gaussjax.core.numerics.moments import weighted_mean
+from gaussjax.core.numerics.roots import gram_schmidt, triangularise
+from gaussjax.distributions.covariance.dense import Dense
 from gaussjax.distributions.gaussian import Gaussian
+from gaussjax.gp.faults import GPFault
 
 
+@saved_as("gp.Trend")
 class Trend(Model):
     """A GP's ``mean``: a constant plus a line, whose coefficients have a flat prior.
 
@@ -54,6 +57,7 @@ class Trend(Model):
         return x if self.columns is None else select_columns("trend", x, self.columns)
 
 
+@saved_as("gp.Design")
 class Design(Pytree):
     """The basis of a trend, made orthonormal on the training rows, and y's least squares on it.
 
@@ -119,21 +123,21 @@ class Regression(NamedTuple):
     score: Array  # the restricted log likelihood, less ``log N(0 | 0, C)``
 
 
+@saved_as("gp.FittedTrend")
 class FittedTrend(Pytree):
     """The posterior of a trend's coefficients on its orthonormal basis."""
 
     design: Design
     coef: Array
     factor: Array  # of their precision
-    alphas: Array  # the kernels' weights in the GP's own fit to each function of the basis
+    alphas: Array  # the solver's coefficients for each function of the basis, on the last axis
     log_normaliser: Array  # log N(0 | 0, C)
 
-    def root(self, x: Array | None, cross: Array) -> Array:
+    def root(self, missed: Array) -> Array:
         """A root of the covariance that not knowing the coefficients adds to predictions.
 
-        It is that of the part of the basis at ``x`` which the kernels ``cross`` do not reproduce.
+        ``missed`` is the basis at those points, less the GP's own predictions of it.
         """
-        missed = (0 if x is None else self.design.basis(x)) - cross @ self.alphas
         return missed @ invert_lower(self.factor).T
 
     def draw(self, key: Array) -> Array:
@@ -144,7 +148,7 @@ class FittedTrend(Pytree):
     def gaussian(self) -> Gaussian:
         """The intercept and the slopes, in the units of the data."""
         design = self.design
-        require(design.used, Fault.UNDETERMINED_TREND)
+        require(design.used, GPFault.UNDETERMINED_TREND)
         change = design.whitener.T.at[0].add(-design.centre @ design.whitener.T[1:])
         root = solve_lower(self.factor, change.T).T
-        return Gaussian._from_factor(change @ self.coef, triangularise(root))
+        return Gaussian._of(change @ self.coef, Dense(triangularise(root)))

@@ -1,7 +1,7 @@
 """Covariance functions for Gaussian processes."""
 
-from gaussjax.core.model import positive
-from gaussjax.core.pytree import static
+from gaussjax.core.calls.model import positive
+from gaussjax.core.calls.pytree import static
 from gaussjax.kernels.base import Constant, Kernel, OnColumns, Product, Sum, Warped
 from gaussjax.kernels.dot_product import Linear, Polynomial
 from gaussjax.kernels.stationary import (

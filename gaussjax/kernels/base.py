@@ -3,6 +3,7 @@
 import functools
 import numbers
 import operator
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, Self
 
@@ -10,22 +11,35 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import Rows
-from gaussjax.core.checks import column_positions, select_columns
-from gaussjax.core.constants import isolated
-from gaussjax.core.faults import Fault, require
-from gaussjax.core.floats import nonzero
-from gaussjax.core.model import Function, Model, positive
-from gaussjax.core.moments import weighted_mean
-from gaussjax.core.public import public
-from gaussjax.core.pytree import static
-from gaussjax.core.shapes import expect_shape
+from gaussjax.core.calls.model import ArrayField, Function, Model, positive
+from gaussjax.core.calls.public import public
+from gaussjax.core.calls.pytree import saved_as, static
+from gaussjax.core.checks.arguments import Rows
+from gaussjax.core.checks.arrays import as_array
+from gaussjax.core.checks.faults import require
+from gaussjax.core.checks.shapes import expect_shape
+from gaussjax.core.checks.values import column_positions, select_columns
+from gaussjax.core.numerics.floats import nonzero
+from gaussjax.core.numerics.moments import weighted_mean
+from gaussjax.core.transforms.constants import isolated
+from gaussjax.kernels.faults import KernelFault
 
 Features = Callable[[Array], Array]
 
 
-class Kernel(Model):
+# For each method that restates a kernel's formula, the methods that define that formula.
+_RESTATES = {
+    "evaluate_matrix": ("evaluate",),
+    "evaluate_diagonal": ("evaluate",),
+    "random_features": ("evaluate", "profile"),
+}
+
+
+class Kernel(Model, ABC):
     """A covariance function. To write one, declare its parameters and define ``evaluate``.
+
+    The other methods have defaults. ``evaluate_matrix`` makes it faster, ``random_features`` gives
+    it sample paths, and ``scaled_to_data`` gives a fit a better start. They see JAX arrays.
 
     Examples:
         >>> class Cauchy(gj.kernels.Kernel):
@@ -37,17 +51,17 @@ class Kernel(Model):
         [[1.  0.5]]
     """
 
+    @abstractmethod
     def evaluate(self, a: Array, b: Array) -> Array:
         """The covariance between two points, each of shape ``(d,)``."""
-        raise NotImplementedError(f"{type(self).__name__} must define evaluate(self, a, b).")
 
     @public
     def __call__(self, a: Rows, b: Rows = None) -> Array:
         """The matrix of covariances between the rows of ``a`` and of ``b``, by default ``a``."""
         b = a if b is None else b
         expect_shape("b", b, ("m", a.shape[1]), because="It needs the columns that `a` has.")
-        self._check(a)
-        return self._matrix(a.T, b.T)
+        self.check_inputs(a)
+        return self.evaluate_matrix(a, b)
 
     def on(self, columns: int | Sequence[int]) -> "Kernel":
         """This kernel, applied to the columns at these positions."""
@@ -61,33 +75,34 @@ class Kernel(Model):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        # A subclass that changes the formula must not inherit the features of the old one.
-        if {"evaluate", "profile"} & set(vars(cls)) and not {"_features", "_spread"} & set(
-            vars(cls)
-        ):
-            cls._features = Kernel._features  # type: ignore[method-assign]
+        # As a new __eq__ voids an inherited __hash__, a new formula voids what restates the old.
+        for name, formulas in _RESTATES.items():
+            latest = next(base for base in cls.__mro__ if {name, *formulas} & vars(base).keys())
+            if name not in vars(latest):
+                setattr(cls, name, getattr(Kernel, name))
 
-    def __add__(self, other: Any) -> "Kernel":
+    def __add__(self, other: "Kernel | float | Array") -> "Kernel":
         return Sum.of(self, other)
 
-    def __radd__(self, other: Any) -> "Kernel":
+    def __radd__(self, other: "Kernel | float | Array") -> "Kernel":
         started_by_sum = isinstance(other, int) and other == 0
         return self if started_by_sum else Sum.of(other, self)
 
-    def __mul__(self, other: Any) -> "Kernel":
+    def __mul__(self, other: "Kernel | float | Array") -> "Kernel":
         return Product.of(self, other)
 
-    def __rmul__(self, other: Any) -> "Kernel":
+    def __rmul__(self, other: "Kernel | float | Array") -> "Kernel":
         return Product.of(other, self)
 
-    def _matrix(self, a: Array, b: Array) -> Array:
-        """The kernel matrix, for points stored one a column so that each feature is contiguous."""
-        return isolated(jax.vmap(jax.vmap(self.evaluate, (None, 1)), (1, None)), a, b)
+    def evaluate_matrix(self, a: Array, b: Array) -> Array:
+        """The ``(n, m)`` kernel matrix of the rows ``a`` and ``b``."""
+        return isolated(jax.vmap(jax.vmap(self.evaluate, (None, 1)), (1, None)), a.T, b.T)
 
-    def _diagonal(self, x: Array) -> Array:
+    def evaluate_diagonal(self, x: Array) -> Array:
+        """The variance at each row."""
         return isolated(jax.vmap(self.evaluate), x, x)
 
-    def _features(self, key: Array, origin: Array, count: int) -> Features:
+    def random_features(self, key: Array, origin: Array, count: int) -> Features:
         """``count`` independent random functions of rows, with mean 0 and this covariance.
 
         ``origin`` is a point near the data, from which phases can be measured without rounding.
@@ -97,8 +112,8 @@ class Kernel(Model):
             "Use joint(x).sample(key)."
         )
 
-    def _check(self, x: Array) -> None:
-        """Check that the kernel suits the rows ``x``."""
+    def check_inputs(self, x: Array) -> None:
+        """Raise a ``ValueError`` if the kernel does not suit the shape of the rows ``x``."""
         d = x.shape[1]
         for name in self._dynamic:
             if (domain := self._domain(name)) and domain.per_column:
@@ -106,42 +121,47 @@ class Kernel(Model):
         point = jax.ShapeDtypeStruct((d,), x.dtype)
         expect_shape("evaluate(a, b)", jax.eval_shape(self.evaluate, point, point), ())
 
-    def _scaled_to(self, x: Array, weights: Array, variance: Array, reach: Array) -> Self:
-        """A start for fitting: ``variance`` on average, with lengthscales ``reach`` times x's."""
+    def scaled_to_data(self, x: Array, weights: Array, variance: Array, reach: Array) -> Self:
+        """A start for fitting: ``variance`` on average, with lengthscales ``reach`` times x's.
+
+        By default it changes only the positive parameters that set the variance.
+        """
         names = [name for name in self._dynamic if self._domain(name)]
         names = ["variance"] if "variance" in self._dynamic else names
 
-        def scaled(logs: dict[str, Array]) -> Any:
-            return self._with(**{name: vars(self)[name] * jnp.exp(logs[name]) for name in names})
+        def scaled(logs: dict[str, Array]) -> dict[str, Array]:
+            return {name: vars(self)[name] * jnp.exp(logs[name]) for name in names}
 
         def log_level(logs: dict[str, Array]) -> Array:
-            return jnp.log(nonzero(weighted_mean(scaled(logs)._diagonal(x), weights)))
+            variances = self._with(**scaled(logs)).evaluate_diagonal(x)
+            return jnp.log(nonzero(weighted_mean(variances, weights)))
 
         # The level is a power of each parameter that sets it, such as a standard deviation.
         level, powers = jax.value_and_grad(log_level)(
             dict.fromkeys(names, jnp.zeros_like(variance))
         )
         step = (jnp.log(variance) - level) / jnp.maximum(sum(p**2 for p in powers.values()), 1)
-        return scaled({name: step * power for name, power in powers.items()})
+        return self._with(**scaled({name: step * power for name, power in powers.items()}))
 
-    def _addends(self) -> list["Kernel"]:
+    def sum_terms(self) -> list["Kernel"]:
         """The terms of a sum, or else this kernel alone."""
         return [self]
 
-    def _parts(self, x: Array) -> Iterator[tuple[str, "Kernel", Array]]:
+    def basic_kernels(self, x: Array) -> Iterator[tuple[str, "Kernel", Array]]:
         """Each basic kernel within this one, after its path and before the rows that it sees."""
         yield "", self, x
 
 
+@saved_as("kernels.Constant")
 class Constant(Kernel):
     """The same covariance, ``variance``, between all points: a random offset."""
 
-    variance: Any = positive(1.0, scalar=True)
+    variance: ArrayField = positive(1.0, scalar=True)
 
     def evaluate(self, a: Array, b: Array) -> Array:
         return self.variance
 
-    def _features(self, key: Array, origin: Array, count: int) -> Features:
+    def random_features(self, key: Array, origin: Array, count: int) -> Features:
         levels = jnp.sqrt(self.variance) * jax.random.normal(key, (count,), origin.dtype)
         return lambda x: jnp.broadcast_to(levels, (len(x), count))
 
@@ -151,12 +171,12 @@ class _Combination(Kernel):
     _combine: ClassVar[Any]
 
     @classmethod
-    def of(cls, *operands: Any) -> Self:
+    def of(cls, *operands: object) -> Self:
         """Combine kernels and numbers, keeping ``a + b + c`` flat."""
         terms: list[Kernel] = []
         for operand in operands:
             if isinstance(operand, numbers.Real | jax.Array):
-                operand = Constant(operand)
+                operand = Constant(as_array("variance", operand))
             if not isinstance(operand, Kernel):
                 raise TypeError(f"A kernel combines with kernels and numbers, not {operand!r}.")
             terms += operand.terms if isinstance(operand, cls) else [operand]
@@ -165,52 +185,56 @@ class _Combination(Kernel):
     def evaluate(self, a: Array, b: Array) -> Array:
         return functools.reduce(self._combine, [term.evaluate(a, b) for term in self.terms])
 
-    def _matrix(self, a: Array, b: Array) -> Array:
-        return functools.reduce(self._combine, [term._matrix(a, b) for term in self.terms])
+    def evaluate_matrix(self, a: Array, b: Array) -> Array:
+        return functools.reduce(self._combine, [term.evaluate_matrix(a, b) for term in self.terms])
 
-    def _features(self, key: Array, origin: Array, count: int) -> Features:
+    def random_features(self, key: Array, origin: Array, count: int) -> Features:
         keys = jax.random.split(key, len(self.terms))
-        each = [term._features(k, origin, count) for term, k in zip(self.terms, keys, strict=True)]
+        each = [
+            term.random_features(k, origin, count) for term, k in zip(self.terms, keys, strict=True)
+        ]
         return lambda x: functools.reduce(self._combine, [features(x) for features in each])
 
-    def _check(self, x: Array) -> None:
+    def check_inputs(self, x: Array) -> None:
         for term in self.terms:
-            term._check(x)
+            term.check_inputs(x)
 
-    def _parts(self, x: Array) -> Iterator[tuple[str, Kernel, Array]]:
+    def basic_kernels(self, x: Array) -> Iterator[tuple[str, Kernel, Array]]:
         for i, term in enumerate(self.terms):
-            for path, kernel, rows in term._parts(x):
+            for path, kernel, rows in term.basic_kernels(x):
                 yield f".terms[{i}]{path}", kernel, rows
 
 
+@saved_as("kernels.Sum")
 class Sum(_Combination):
     """``a + b``: the sum of independent functions."""
 
     _combine = operator.add
 
-    def _scaled_to(self, x: Array, weights: Array, variance: Array, reach: Array) -> Self:
+    def scaled_to_data(self, x: Array, weights: Array, variance: Array, reach: Array) -> Self:
         # Terms that start alike would stay alike, so each is shorter and smaller than the last.
         terms = [
-            term._scaled_to(x, weights, variance / 4**i, reach / 3**i)
+            term.scaled_to_data(x, weights, variance / 4**i, reach / 3**i)
             for i, term in enumerate(self.terms)
         ]
         return self._with(terms=tuple(terms))
 
-    def _addends(self) -> list[Kernel]:
+    def sum_terms(self) -> list[Kernel]:
         return list(self.terms)
 
     def __repr__(self) -> str:
         return " + ".join(map(repr, self.terms))
 
 
+@saved_as("kernels.Product")
 class Product(_Combination):
     """``a * b``: correlated only where both are."""
 
     _combine = operator.mul
 
-    def _scaled_to(self, x: Array, weights: Array, variance: Array, reach: Array) -> Self:
+    def scaled_to_data(self, x: Array, weights: Array, variance: Array, reach: Array) -> Self:
         terms = [
-            term._scaled_to(x, weights, variance if i == 0 else jnp.ones_like(variance), reach)
+            term.scaled_to_data(x, weights, variance if i == 0 else jnp.ones_like(variance), reach)
             for i, term in enumerate(self.terms)
         ]
         return self._with(terms=tuple(terms))
@@ -224,32 +248,34 @@ class _Mapped(Kernel):
 
     kernel: Kernel
 
+    @abstractmethod
     def _map(self, point: Array) -> Array:
-        raise NotImplementedError
+        """What the inner kernel sees of it."""
 
     def evaluate(self, a: Array, b: Array) -> Array:
         return self.kernel.evaluate(self._map(a), self._map(b))
 
-    def _matrix(self, a: Array, b: Array) -> Array:
+    def evaluate_matrix(self, a: Array, b: Array) -> Array:
         mapped = jax.vmap(self._map, 1, 1)
-        return self.kernel._matrix(mapped(a), mapped(b))
+        return self.kernel.evaluate_matrix(mapped(a.T).T, mapped(b.T).T)
 
-    def _features(self, key: Array, origin: Array, count: int) -> Features:
-        features = self.kernel._features(key, jax.lax.stop_gradient(self._map(origin)), count)
+    def random_features(self, key: Array, origin: Array, count: int) -> Features:
+        features = self.kernel.random_features(key, jax.lax.stop_gradient(self._map(origin)), count)
         return lambda x: features(jax.vmap(self._map)(x))
 
-    def _scaled_to(self, x: Array, weights: Array, variance: Array, reach: Array) -> Self:
+    def scaled_to_data(self, x: Array, weights: Array, variance: Array, reach: Array) -> Self:
         mapped = jax.vmap(self._map)(x)
-        return self._with(kernel=self.kernel._scaled_to(mapped, weights, variance, reach))
+        return self._with(kernel=self.kernel.scaled_to_data(mapped, weights, variance, reach))
 
-    def _addends(self) -> list[Kernel]:
-        return [self._with(kernel=term) for term in self.kernel._addends()]
+    def sum_terms(self) -> list[Kernel]:
+        return [self._with(kernel=term) for term in self.kernel.sum_terms()]
 
-    def _parts(self, x: Array) -> Iterator[tuple[str, Kernel, Array]]:
-        for path, kernel, rows in self.kernel._parts(jax.vmap(self._map)(x)):
+    def basic_kernels(self, x: Array) -> Iterator[tuple[str, Kernel, Array]]:
+        for path, kernel, rows in self.kernel.basic_kernels(jax.vmap(self._map)(x)):
             yield f".kernel{path}", kernel, rows
 
 
+@saved_as("kernels.OnColumns")
 class OnColumns(_Mapped):
     """``kernel.on(columns)``."""
 
@@ -258,19 +284,20 @@ class OnColumns(_Mapped):
     def _map(self, point: Array) -> Array:
         return select_columns("kernel", point, self.columns)
 
-    def _check(self, x: Array) -> None:
-        self.kernel._check(jax.vmap(self._map)(x))
+    def check_inputs(self, x: Array) -> None:
+        self.kernel.check_inputs(jax.vmap(self._map)(x))
 
 
+@saved_as("kernels.Warped")
 class Warped(_Mapped):
     """``kernel.warped(function)``."""
 
-    function: Any = Function()
+    function: Callable[[Array], Array] = Function()  # type: ignore[assignment]
 
     def _map(self, point: Array) -> Array:
         return jnp.ravel(isolated(self.function, point)).astype(point.dtype)
 
-    def _check(self, x: Array) -> None:
+    def check_inputs(self, x: Array) -> None:
         mapped = jax.vmap(self._map)(x)
-        require(jnp.isfinite(mapped), Fault.FUNCTION_NOT_FINITE)
-        self.kernel._check(mapped)
+        require(jnp.isfinite(mapped), KernelFault.FUNCTION_NOT_FINITE)
+        self.kernel.check_inputs(mapped)

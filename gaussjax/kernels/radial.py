@@ -9,10 +9,10 @@ import jax.numpy as jnp
 from jax import Array
 from jax.custom_derivatives import SymbolicZero
 
-from gaussjax.core.floats import eps
-from gaussjax.kernels.fan_out import fan_out
-
-_COLUMNS_AT_ONCE = 16
+from gaussjax.core.checks.rounding import eps
+from gaussjax.core.transforms import tuning
+from gaussjax.core.transforms.derivatives import motion
+from gaussjax.core.transforms.fan_out import fan_out
 
 
 def sum_over_columns(term: Callable[..., Array], *arrays: Array) -> Array:
@@ -25,16 +25,27 @@ def _sum_over_groups(terms: Callable[..., Iterable[Array]], *arrays: Array) -> A
         return sum(terms(*group), total) if len(group[0]) else total, None
 
     zero = jnp.zeros(jnp.broadcast_shapes(*(a.shape[1:] for a in arrays)), arrays[0].dtype)
-    loops, rest = divmod(len(arrays[0]), _COLUMNS_AT_ONCE)
+    loops, rest = divmod(len(arrays[0]), tuning.COLUMNS_AT_ONCE)
     if loops < 2:
         return add(zero, arrays)[0]
-    groups = [a[rest:].reshape(loops, _COLUMNS_AT_ONCE, *a.shape[1:]) for a in arrays]
+    groups = [a[rest:].reshape(loops, tuning.COLUMNS_AT_ONCE, *a.shape[1:]) for a in arrays]
     first = add(zero, [a[:rest] for a in arrays])[0]
     return jax.lax.scan(jax.checkpoint(add, prevent_cse=False), first, groups)[0]
 
 
+def squared_distance(a: Array, b: Array, lengthscale: Array) -> Array:
+    """``r² = Σ ((a - b) / lengthscale)²`` over the first axis; any others broadcast."""
+    if jnp.ndim(lengthscale):
+        return _squared_gaps(a, b, jnp.broadcast_to(1 / lengthscale, len(a)))
+    # r² is proportional to ℓ⁻². Taking the derivative in a single ℓ from that factor alone, whose
+    # value is exactly 1, saves a pass over the columns.
+    fixed = jax.lax.stop_gradient(lengthscale)
+    relative = 1 + motion(jnp.asarray(lengthscale)) / fixed
+    return relative**-2 * _squared_gaps(a, b, jnp.broadcast_to(1 / fixed, len(a)))
+
+
 @jax.custom_jvp
-def squared_distance(a: Array, b: Array, rate: Array) -> Array:
+def _squared_gaps(a: Array, b: Array, rate: Array) -> Array:
     """``Σ ((a - b) rate)²`` over the first axis; any others broadcast.
 
     Scaling before subtracting would round away the gap between points that are far from 0.
@@ -42,12 +53,12 @@ def squared_distance(a: Array, b: Array, rate: Array) -> Array:
     return sum_over_columns(lambda a, b, rate: ((a - b) * rate) ** 2, a, b, rate)
 
 
-@functools.partial(squared_distance.defjvp, symbolic_zeros=True)
-def _squared_distance_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+@functools.partial(_squared_gaps.defjvp, symbolic_zeros=True)
+def _squared_gaps_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     """The gaps stay exact. Expanding the square into products cancels digits on long series."""
     (a, b, rate), (a_dot, b_dot, rate_dot) = primals, tangents
     rates = rate.reshape(-1, *[1] * (a.ndim - 1))
-    value, gap, parts = squared_distance(a, b, rate), (a - b) * rates, []
+    value, gap, parts = _squared_gaps(a, b, rate), (a - b) * rates, []
     if not isinstance(a_dot, SymbolicZero):
         parts.append((gap * (rates * a_dot)).sum(0))
     if not isinstance(b_dot, SymbolicZero):

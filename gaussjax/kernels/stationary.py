@@ -1,21 +1,23 @@
 """Kernels of the difference between two points."""
 
 import math
-from typing import Any, Self
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.checks import require_resolved
-from gaussjax.core.constants import isolated
-from gaussjax.core.derivatives import motion
-from gaussjax.core.faults import Fault
-from gaussjax.core.floats import safe_sqrt
-from gaussjax.core.model import positive
-from gaussjax.core.moments import spread
-from gaussjax.core.special import log_unit_gamma
+from gaussjax.core.calls.model import ArrayField, positive
+from gaussjax.core.calls.pytree import saved_as
+from gaussjax.core.checks.values import require_resolved
+from gaussjax.core.numerics.floats import safe_sqrt
+from gaussjax.core.numerics.moments import spread
+from gaussjax.core.numerics.special import log_unit_gamma
+from gaussjax.core.transforms.constants import isolated
 from gaussjax.kernels.base import Features, Kernel
+from gaussjax.kernels.faults import KernelFault
 from gaussjax.kernels.radial import matern, squared_distance, sum_over_columns
 
 
@@ -25,49 +27,47 @@ def _waves(key: Array, origin: Array, frequencies: Array, variance: Array) -> Fe
     return lambda x: jnp.sqrt(2 * variance) * jnp.cos((x - origin) @ frequencies.T + phases)
 
 
+def _inverse_gamma(order: float) -> Callable[[Array, Array], Array]:
+    """The mixture of RBF kernels that makes a Matérn kernel."""
+    return lambda key, like: -log_unit_gamma(key, order, like)
+
+
 class Stationary(Kernel):
     """``variance * profile(r²)``, with r the Euclidean distance in lengthscales.
 
     ``lengthscale`` is one number, or one a column. A subclass defines ``profile``.
     """
 
-    lengthscale: Any = positive(1.0, per_column=True)
-    variance: Any = positive(1.0, scalar=True)
+    lengthscale: ArrayField = positive(1.0, per_column=True)
+    variance: ArrayField = positive(1.0, scalar=True)
 
+    @abstractmethod
     def profile(self, squared: Array, /) -> Array:
         """The correlation at a squared distance."""
-        raise NotImplementedError(f"{type(self).__name__} must define profile(self, squared).")
 
     def evaluate(self, a: Array, b: Array) -> Array:
-        lengthscale, stretch = self.lengthscale, 1
-        if not jnp.ndim(lengthscale):  # Its derivative then needs no pass over the columns.
-            lengthscale = jax.lax.stop_gradient(lengthscale)
-            stretch = (1 + motion(jnp.asarray(self.lengthscale)) / lengthscale) ** -2
-        rate = jnp.broadcast_to(1 / lengthscale, len(a))
-        return self.variance * isolated(self.profile, stretch * squared_distance(a, b, rate))
+        return self.variance * isolated(self.profile, squared_distance(a, b, self.lengthscale))
 
-    def _matrix(self, a: Array, b: Array) -> Array:
-        if type(self).evaluate is not Stationary.evaluate:
-            return super()._matrix(a, b)
-        return self.evaluate(a[:, :, None], b[:, None, :])
+    def evaluate_matrix(self, a: Array, b: Array) -> Array:
+        return self.evaluate(a.T[:, :, None], b.T[:, None, :])
 
-    def _spread(self, key: Array, like: Array) -> Array:
-        """Draws of the log variance of the normal frequencies whose mixture is the spectrum."""
-        raise NotImplementedError
+    def fourier_features(
+        self, key: Array, origin: Array, count: int, log_precisions: Callable[[Array, Array], Array]
+    ) -> Features:
+        """``random_features``, if the profile is the mean of ``exp(-τ r² / 2)`` over a random τ.
 
-    def _features(self, key: Array, origin: Array, count: int) -> Features:
-        if type(self)._spread is Stationary._spread:
-            return Kernel._features(self, key, origin, count)
+        ``log_precisions(key, like)`` draws log τ, in the shape and dtype of ``like``.
+        """
         keys = jax.random.split(key, 3)
         white = jax.random.normal(keys[0], (count, len(origin)), origin.dtype)
-        frequencies = white * jnp.exp(self._spread(keys[1], white[:, :1]) / 2) / self.lengthscale
+        frequencies = white * jnp.exp(log_precisions(keys[1], white[:, :1]) / 2) / self.lengthscale
         return _waves(keys[2], origin, frequencies, self.variance)
 
-    def _check(self, x: Array) -> None:
-        super()._check(x)
-        require_resolved(x, self.lengthscale / 10, Fault.COARSE_INPUTS)
+    def check_inputs(self, x: Array) -> None:
+        super().check_inputs(x)
+        require_resolved(x, self.lengthscale / 10, KernelFault.COARSE_INPUTS)
 
-    def _scaled_to(self, x: Array, weights: Array, variance: Array, reach: Array) -> Self:
+    def scaled_to_data(self, x: Array, weights: Array, variance: Array, reach: Array) -> Self:
         widths = spread(x, weights)
         width = (
             math.sqrt(len(widths)) * widths if self.lengthscale.ndim else jnp.linalg.norm(widths)
@@ -78,58 +78,66 @@ class Stationary(Kernel):
         return self._with(lengthscale=lengthscale, variance=variance)
 
 
+@saved_as("kernels.RBF")
 class RBF(Stationary):
     """Infinitely smooth functions: ``exp(-r² / 2)``."""
 
     def profile(self, squared: Array) -> Array:
         return jnp.exp(-squared / 2)
 
-    def _spread(self, key: Array, like: Array) -> Array:
-        return jnp.zeros_like(like)
+    def random_features(self, key: Array, origin: Array, count: int) -> Features:
+        return self.fourier_features(key, origin, count, lambda _, like: jnp.zeros_like(like))
 
 
+@saved_as("kernels.Matern12")
 class Matern12(Stationary):
     """Continuous functions with no derivative: ``exp(-r)``."""
 
     def profile(self, squared: Array) -> Array:
         return matern(1 / 2, squared)
 
-    def _spread(self, key: Array, like: Array) -> Array:
-        return -log_unit_gamma(key, 1 / 2, like)
+    def random_features(self, key: Array, origin: Array, count: int) -> Features:
+        return self.fourier_features(key, origin, count, _inverse_gamma(1 / 2))
 
 
+@saved_as("kernels.Matern32")
 class Matern32(Stationary):
     """Functions with one derivative: ``(1 + s) exp(-s)``, where ``s = √3 r``."""
 
     def profile(self, squared: Array) -> Array:
         return matern(3 / 2, 3 * squared)
 
-    def _spread(self, key: Array, like: Array) -> Array:
-        return -log_unit_gamma(key, 3 / 2, like)
+    def random_features(self, key: Array, origin: Array, count: int) -> Features:
+        return self.fourier_features(key, origin, count, _inverse_gamma(3 / 2))
 
 
+@saved_as("kernels.Matern52")
 class Matern52(Stationary):
     """Functions with two derivatives: ``(1 + s + s² / 3) exp(-s)``, where ``s = √5 r``."""
 
     def profile(self, squared: Array) -> Array:
         return matern(5 / 2, 5 * squared)
 
-    def _spread(self, key: Array, like: Array) -> Array:
-        return -log_unit_gamma(key, 5 / 2, like)
+    def random_features(self, key: Array, origin: Array, count: int) -> Features:
+        return self.fourier_features(key, origin, count, _inverse_gamma(5 / 2))
 
 
+@saved_as("kernels.RationalQuadratic")
 class RationalQuadratic(Stationary):
     """A mixture of RBF kernels of many lengthscales: ``(1 + r² / (2 alpha)) ** -alpha``."""
 
-    alpha: Any = positive(1.0, scalar=True)
+    alpha: ArrayField = positive(1.0, scalar=True)
 
     def profile(self, squared: Array) -> Array:
         return jnp.exp(-self.alpha * jnp.log1p(squared / (2 * self.alpha)))
 
-    def _spread(self, key: Array, like: Array) -> Array:
-        return log_unit_gamma(key, self.alpha, like)
+    def random_features(self, key: Array, origin: Array, count: int) -> Features:
+        return self.fourier_features(
+            key, origin, count, lambda key, like: log_unit_gamma(key, self.alpha, like)
+        )
 
 
+@saved_as("kernels.Spherical")
 class Spherical(Stationary):
     """Rough functions, uncorrelated beyond a range: ``1 - 3r / 2 + r³ / 2`` up to ``r = 1``.
 
@@ -140,8 +148,9 @@ class Spherical(Stationary):
         r = safe_sqrt(jnp.minimum(squared, 1))
         return (1 - r) ** 2 * (1 + r / 2)
 
-    def _features(self, key: Array, origin: Array, count: int) -> Features:
+    def random_features(self, key: Array, origin: Array, count: int) -> Features:
         """Turning bands: along a random direction, a ramp of random sign in each unit of length."""
+        length, variance = jnp.asarray(self.lengthscale), jnp.asarray(self.variance)
         keys = jax.random.split(key, 3)
         directions = jax.random.normal(keys[0], (count, 3), origin.dtype)
         directions /= jnp.linalg.norm(directions, axis=1, keepdims=True)
@@ -152,21 +161,22 @@ class Spherical(Stationary):
             return jax.random.rademacher(band, dtype=place.dtype) * (place % 1 - 1 / 2)
 
         def features(x: Array) -> Array:
-            places = (x - origin) / self.lengthscale @ directions[:, : len(origin)].T + offsets
+            places = (x - origin) / length @ directions[:, : len(origin)].T + offsets
             ramps = jax.vmap(jax.vmap(ramp), (None, 0))(jax.random.split(keys[2], count), places)
-            return jnp.sqrt(12 * self.variance) * ramps
+            return jnp.sqrt(12 * variance) * ramps
 
         return features
 
-    def _check(self, x: Array) -> None:
+    def check_inputs(self, x: Array) -> None:
         if x.shape[1] > 3:
             raise ValueError(
                 f"Spherical is a covariance on up to 3 columns, but `x` has {x.shape[1]}. "
                 "Pick them with .on(columns), or use Matern12."
             )
-        super()._check(x)
+        super().check_inputs(x)
 
 
+@saved_as("kernels.Cosine")
 class Cosine(Kernel):
     """A sine wave of unknown size and phase: ``variance * cos(2π Σ (a - b) / period)``.
 
@@ -174,31 +184,32 @@ class Cosine(Kernel):
     it by another kernel.
     """
 
-    period: Any = positive(1.0, per_column=True)
-    variance: Any = positive(1.0, scalar=True)
+    period: ArrayField = positive(1.0, per_column=True)
+    variance: ArrayField = positive(1.0, scalar=True)
 
     def evaluate(self, a: Array, b: Array) -> Array:
         turns = sum_over_columns(jnp.divide, *jnp.broadcast_arrays(a - b, self.period))
         return self.variance * jnp.cos(2 * math.pi * turns)
 
-    def _features(self, key: Array, origin: Array, count: int) -> Features:
+    def random_features(self, key: Array, origin: Array, count: int) -> Features:
         frequencies = jnp.broadcast_to(2 * math.pi / self.period, (count, len(origin)))
         return _waves(key, origin, frequencies, self.variance)
 
-    def _check(self, x: Array) -> None:
-        super()._check(x)
-        require_resolved(x, self.period / (20 * math.pi), Fault.COARSE_INPUTS)
+    def check_inputs(self, x: Array) -> None:
+        super().check_inputs(x)
+        require_resolved(x, self.period / (20 * math.pi), KernelFault.COARSE_INPUTS)
 
 
+@saved_as("kernels.Periodic")
 class Periodic(Kernel):
     """Functions that repeat: ``variance * exp(-2 Σ sin²(π (a - b) / period) / lengthscale²)``.
 
     The sum is over columns. ``lengthscale`` has no units; it and ``period`` may be one a column.
     """
 
-    lengthscale: Any = positive(1.0, per_column=True)
-    variance: Any = positive(1.0, scalar=True)
-    period: Any = positive(1.0, per_column=True)
+    lengthscale: ArrayField = positive(1.0, per_column=True)
+    variance: ArrayField = positive(1.0, scalar=True)
+    period: ArrayField = positive(1.0, per_column=True)
 
     def evaluate(self, a: Array, b: Array) -> Array:
         def term(a: Array, b: Array, period: Array, lengthscale: Array) -> Array:
@@ -207,14 +218,14 @@ class Periodic(Kernel):
         squared = sum_over_columns(term, *jnp.broadcast_arrays(a, b, self.period, self.lengthscale))
         return self.variance * jnp.exp(-2 * squared)
 
-    def _features(self, key: Array, origin: Array, count: int) -> Features:
+    def random_features(self, key: Array, origin: Array, count: int) -> Features:
         """The spectrum in harmonics is Skellam's distribution: a difference of Poisson counts."""
         first, second = jax.random.split(key)
         up, down = jax.random.poisson(first, 1 / (2 * self.lengthscale**2), (2, count, len(origin)))
         frequencies = 2 * math.pi * (up - down).astype(origin.dtype) / self.period
         return _waves(second, origin, frequencies, self.variance)
 
-    def _check(self, x: Array) -> None:
-        super()._check(x)
+    def check_inputs(self, x: Array) -> None:
+        super().check_inputs(x)
         lengthscale = self.period * jnp.minimum(self.lengthscale, 1) / (2 * math.pi)
-        require_resolved(x, lengthscale / 10, Fault.COARSE_INPUTS)
+        require_resolved(x, lengthscale / 10, KernelFault.COARSE_INPUTS)

@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.control import choose
-from gaussjax.core.lapack import cholesky
-from gaussjax.core.linalg import solve_factored
+from gaussjax.core.numerics.lapack import cholesky
+from gaussjax.core.numerics.linalg import solve_factored
+from gaussjax.core.transforms.control import choose
 
 _FLAT = 1e-13  # a curvature that rounding could have made
 _LAST_STEP = 1e-8  # The error after it is about its square.

@@ -9,8 +9,8 @@ import optax
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from gaussjax.core.arrays import cast
-from gaussjax.core.floats import eps
+from gaussjax.core.checks.arrays import cast
+from gaussjax.core.checks.rounding import eps
 from gaussjax.optim.lbfgs import lbfgs
 
 MAX_STEPS = 2000

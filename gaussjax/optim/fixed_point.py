@@ -7,10 +7,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.control import choose
-from gaussjax.core.floats import eps, nonzero
-from gaussjax.core.lapack import cholesky
-from gaussjax.core.linalg import solve_factored
+from gaussjax.core.checks.rounding import eps
+from gaussjax.core.numerics.floats import nonzero
+from gaussjax.core.numerics.lapack import cholesky
+from gaussjax.core.numerics.linalg import solve_factored
+from gaussjax.core.transforms.control import choose
 
 _MEMORY = 10
 _RIDGE = 1e-12  # keeps secants that are nearly parallel from having large weights

@@ -8,9 +8,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.derivatives import Push, hoisted, motion, with_rule
-from gaussjax.core.floats import eps, nonzero
-from gaussjax.core.lapack import decompose
+from gaussjax.core.checks.rounding import eps
+from gaussjax.core.numerics.floats import nonzero
+from gaussjax.core.numerics.lapack import decompose
+from gaussjax.core.transforms.derivatives import Push, motion, with_rule
+from gaussjax.core.transforms.internals import hoisted
 
 
 def at_minimum(loss: Callable[[Array], Array], params: Array) -> Array:

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from gaussjax.core.control import choose
-from gaussjax.core.floats import eps
+from gaussjax.core.checks.rounding import eps
+from gaussjax.core.transforms.control import choose
 
 _MEMORY = 30
 _LONGEST_MOVE = 2.0  # of any parameter in one step; most are logarithms

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.floats import eps
+from gaussjax.core.checks.rounding import eps
 
 # A Newton step along an exponential tail leaves 1/e of the slope, and should be lengthened.
 _FLAT_ENOUGH = 1 / 4

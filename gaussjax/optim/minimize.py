@@ -12,18 +12,20 @@ import optax
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from gaussjax.core.arguments import Data, Integers
-from gaussjax.core.constants import isolated
-from gaussjax.core.derivatives import detached
-from gaussjax.core.devices import lanes_in_turn
-from gaussjax.core.faults import Fault, require
-from gaussjax.core.float64 import FLOAT32
-from gaussjax.core.model import Function, Model
-from gaussjax.core.precision import stated_precision
-from gaussjax.core.public import public
-from gaussjax.core.result import Fitted
-from gaussjax.core.shapes import expect_shape
+from gaussjax.core.calls.model import Function, Model
+from gaussjax.core.calls.precision import stated_precision
+from gaussjax.core.calls.public import public
+from gaussjax.core.calls.pytree import saved_as
+from gaussjax.core.calls.result import Fitted
+from gaussjax.core.checks.arguments import Data, Integers
+from gaussjax.core.checks.faults import require
+from gaussjax.core.checks.shapes import expect_shape
+from gaussjax.core.transforms.constants import isolated
+from gaussjax.core.transforms.derivatives import detached
+from gaussjax.core.transforms.devices import lanes_in_turn
+from gaussjax.core.transforms.float64 import FLOAT32
 from gaussjax.optim.descent import MAX_STEPS, on_a_tree
+from gaussjax.optim.faults import OptimFault
 from gaussjax.optim.implicit import at_minimum_in_any_units
 from gaussjax.optim.rescaled import descend_in_any_units
 from gaussjax.optim.unconstrained import unconstrain
@@ -32,6 +34,7 @@ _MAX_DENSE = 1000  # parameters; beyond that, each round's eigenvectors cost too
 _CONTAINERS = dict | list | tuple
 
 
+@saved_as("optim._Parameters")
 class _Parameters(Model):
     """A user's pytree, as a model: its arrays are parameters and the rest is static."""
 
@@ -41,6 +44,7 @@ class _Parameters(Model):
         return True
 
 
+@saved_as("optim.Minimum")
 class Minimum(Fitted):
     """What ``minimize`` found.
 
@@ -140,7 +144,7 @@ def _minimize(
         max_dense=_MAX_DENSE,
     )
     run = lanes_in_turn(search)
-    require(jnp.isfinite(run.value), Fault.LOSS_NOT_FINITE)
+    require(jnp.isfinite(run.value), OptimFault.LOSS_NOT_FINITE)
     # A gain that a Newton step still promises, where none could be had, shows a kink.
     scale = jnp.abs(run.value) / 1000 + jax.lax.stop_gradient(vector_loss(start)) - run.value
     best = at_minimum_in_any_units(

@@ -10,8 +10,9 @@ import optax
 from jax import Array
 from jax.typing import ArrayLike
 
-from gaussjax.core.float64 import is_float64, usable
-from gaussjax.core.settings import is_traced, x64_is_on
+from gaussjax.core.transforms.float64 import is_float64, usable
+from gaussjax.core.transforms.internals import is_traced
+from gaussjax.core.transforms.settings import x64_is_on
 
 
 def soft_threshold(x: ArrayLike, threshold: ArrayLike) -> Array:

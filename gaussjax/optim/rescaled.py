@@ -12,7 +12,8 @@ import numpy as np
 import optax
 from jax import Array
 
-from gaussjax.core.floats import eps, nonzero
+from gaussjax.core.checks.rounding import eps
+from gaussjax.core.numerics.floats import nonzero
 from gaussjax.optim.bfgs import bfgs
 from gaussjax.optim.descent import Loss, Monitor, Run, descend, go_on
 from gaussjax.optim.implicit import whitening

@@ -8,13 +8,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.float64 import usable
-from gaussjax.core.model import Model, parameters
-from gaussjax.core.pytree import Pytree, static
+from gaussjax.core.calls.model import Model, parameters
+from gaussjax.core.calls.pytree import Pytree, saved_as, static
+from gaussjax.core.transforms.float64 import usable
+from gaussjax.core.transforms.internals import Tracer
 
 _STATE = {"equinox.State", "equinox.StateIndex", "flax.Variable"}
 
 
+@saved_as("optim.Rebuild")
 class Rebuild(Pytree):
     """Turns unconstrained parameters back into a model."""
 
@@ -59,11 +61,11 @@ def unconstrain(model: Model, fixed: str | Iterable[str] = ()) -> tuple[dict[str
     leaves, held = _by_path(model), paths_named(model, [fixed] if isinstance(fixed, str) else fixed)
     free, logged = {}, []
     held += _state_paths(model)
-    for path, (value, domain) in zip(leaves, parameters(model), strict=True):
+    for path, (value, _, domain) in zip(leaves, parameters(model), strict=True):
         value = jnp.asarray(usable(value))
         if path in held or not jnp.issubdtype(value.dtype, jnp.floating):
             continue
-        if domain and not isinstance(value, jax.core.Tracer) and not value.all():
+        if domain and not isinstance(value, Tracer) and not value.all():
             raise ValueError(f"`{path}` is 0, which has no logarithm. Fix it, or start it above 0.")
         free[path] = jnp.log(value) if domain else value
         logged += [path] if domain else []

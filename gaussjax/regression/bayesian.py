@@ -3,27 +3,39 @@
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import Integers, Parameter, Rows, Targets, UncheckedRows, Weights
-from gaussjax.core.blocks import map_in_blocks
-from gaussjax.core.checks import check_rows
-from gaussjax.core.faults import Fault, require
-from gaussjax.core.floats import nonzero
-from gaussjax.core.linalg import whiten_rows
-from gaussjax.core.memory import refuse_oversized
-from gaussjax.core.public import public, public_property
-from gaussjax.core.roots import triangularise
-from gaussjax.core.shapes import BATCH_HINT, expect_columns, expect_shape
-from gaussjax.distributions import factors
+from gaussjax.core.calls.public import public, public_property
+from gaussjax.core.calls.pytree import saved_as
+from gaussjax.core.checks.arguments import (
+    Integers,
+    Parameter,
+    Rows,
+    Targets,
+    UncheckedRows,
+    Weights,
+)
+from gaussjax.core.checks.faults import InputFault, require
+from gaussjax.core.checks.memory import refuse_oversized
+from gaussjax.core.checks.shapes import BATCH_HINT, expect_columns, expect_shape
+from gaussjax.core.checks.values import check_rows
+from gaussjax.core.numerics.floats import nonzero
+from gaussjax.core.numerics.linalg import whiten_rows
+from gaussjax.core.numerics.roots import triangularise
+from gaussjax.core.transforms.blocks import map_in_blocks
+from gaussjax.distributions.covariance.dense import Dense
+from gaussjax.distributions.covariance.diagonal import Diagonal
+from gaussjax.distributions.covariance.factored import Factored
 from gaussjax.distributions.gaussian import Gaussian
 from gaussjax.distributions.prediction import Prediction
 from gaussjax.regression.design import LinearFit, column_scale
 from gaussjax.regression.digest import Digest, count_copies
 from gaussjax.regression.empirical import maximise_evidence
 from gaussjax.regression.evidence import Belief, infer, standardised
+from gaussjax.regression.faults import RegressionFault
 
 _MAX_STEPS = 2000
 
 
+@saved_as("regression.BayesianFit")
 class BayesianFit(LinearFit):
     """A Bayesian linear regression. ``coef`` and ``intercept`` are posterior means.
 
@@ -57,20 +69,18 @@ class BayesianFit(LinearFit):
             level = jnp.append(jnp.sqrt(self.noise / self._digest.mass), -self._centre @ root)
             root = jnp.vstack([level, jnp.pad(root, ((0, 0), (1, 0)))])
             mean = jnp.append(self.intercept, mean)
-        return Gaussian._from_factor(mean, triangularise(root, singular=singular), singular)
+        return Gaussian._of(mean, Dense(triangularise(root, singular=singular)), singular)
 
     @public
     def predictive(self, x: Rows) -> Prediction:
         """The posterior mean and variance at each row of ``x``."""
         self._require_noise()
-        mean, factor, wide = self._predict(x), self.prior._factor, None
+        mean, cov, wide = self._predict(x), self.prior._factored, None
         if self._digest.gram is None:
-            wide = standardised(self._digest.rows, self.prior.mean, factor)[0] / jnp.sqrt(
-                self.noise
-            )
+            wide = standardised(self._digest.rows, self.prior.mean, cov)[0] / jnp.sqrt(self.noise)
 
         def variance(x: Array) -> Array:
-            return self._belief.variance(factors.loadings(factor, x - self._centre), wide)
+            return self._belief.variance(cov.loadings(x - self._centre), wide)
 
         var = map_in_blocks(variance, x, x.shape[1])
         var += self._digest.intercept * self.noise / nonzero(self._digest.mass)
@@ -86,20 +96,20 @@ class BayesianFit(LinearFit):
 
     def _require_noise(self) -> None:
         if self._interpolates is not None:
-            require(~self._interpolates, Fault.INTERPOLATES)
+            require(~self._interpolates, RegressionFault.INTERPOLATES)
 
 
-def _parts(prior: Gaussian) -> tuple[Array, Array]:
-    return prior.mean, prior._factor
+def _parts(prior: Gaussian) -> tuple[Array, Factored]:
+    return prior.mean, prior._factored
 
 
 def _fit(
     digest: Digest, prior: Gaussian, noise: Array, converged: Array, steps: Array
 ) -> BayesianFit:
-    mean, factor = _parts(prior)
-    belief = infer(digest, mean, factor, noise)
-    require(jnp.isfinite(belief.log_evidence), Fault.OVERFLOW, "x")
-    coef = mean + factors.colour(factor, belief.mean)
+    mean, cov = _parts(prior)
+    belief = infer(digest, mean, cov, noise)
+    require(jnp.isfinite(belief.log_evidence), InputFault.OVERFLOW, "x")
+    coef = mean + cov.colour(belief.mean)
     centre = digest.centre[:-1]
     level = digest.centre[-1]
     line = coef, level - centre @ coef, centre, level
@@ -145,11 +155,11 @@ def bayesian_regression(
     d, digest = x.shape[1], Digest.of(x, y, weights, intercept)
     if noise is not None:
         expect_shape("noise", noise, (), because=BATCH_HINT)
-        require(noise > 0, Fault.NOT_POSITIVE, "noise")
+        require(noise > 0, InputFault.NOT_POSITIVE, "noise")
     if free := prior is None:
         squares = (digest.rows**2).sum(0) if digest.gram is None else jnp.diag(digest.gram)
         scale = column_scale(squares, digest.centre, digest.mass)[:-1] if standardize or ard else 1
-        prior = Gaussian._from_factor(jnp.zeros(d, x.dtype), jnp.ones(d, x.dtype) / scale)
+        prior = Gaussian._of(jnp.zeros(d, x.dtype), Diagonal(jnp.ones(d, x.dtype) / scale))
     elif ard or standardize:
         raise ValueError(
             "`ard` and `standardize` shape a chosen prior, and cannot go with one given."
@@ -161,11 +171,11 @@ def bayesian_regression(
     if not free and noise is not None:
         return _fit(digest, prior, noise, jnp.array(True), jnp.int32(0))
 
-    require(noise is not None or digest.count > intercept, Fault.NO_RESIDUAL_DF)
+    require(noise is not None or digest.count > intercept, RegressionFault.NO_RESIDUAL_DF)
     budget = _MAX_STEPS if max_steps is None else max_steps
     copies = count_copies(x, y, weights, intercept) if noise is None else 0
     found = maximise_evidence(
         digest, *_parts(prior), noise, copies=copies, free_scale=free, ard=ard, max_steps=budget
     )
-    fit = _fit(digest, prior._with(_factor=found.factor), found.noise, found.converged, found.steps)
+    fit = _fit(digest, prior._with(_cov=found.cov), found.noise, found.converged, found.steps)
     return fit._with(_interpolates=found.interpolates)

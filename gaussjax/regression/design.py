@@ -7,17 +7,18 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import UncheckedRows
-from gaussjax.core.blocks import map_in_blocks, sum_in_blocks, sum_over_few
-from gaussjax.core.checks import check_rows, require_in_range
-from gaussjax.core.faults import Fault, require
-from gaussjax.core.floats import eps, nonzero, safe_sqrt
-from gaussjax.core.linalg import times
-from gaussjax.core.moments import mean_and_rest, mirrored, upper_scatter
-from gaussjax.core.public import public
-from gaussjax.core.pytree import Pytree, static
-from gaussjax.core.result import Fitted
-from gaussjax.core.shapes import expect_columns
+from gaussjax.core.calls.public import public
+from gaussjax.core.calls.pytree import Pytree, saved_as, static
+from gaussjax.core.calls.result import Fitted
+from gaussjax.core.checks.arguments import UncheckedRows
+from gaussjax.core.checks.faults import InputFault, require
+from gaussjax.core.checks.rounding import eps
+from gaussjax.core.checks.shapes import expect_columns
+from gaussjax.core.checks.values import check_rows, require_in_range
+from gaussjax.core.numerics.floats import nonzero, safe_sqrt
+from gaussjax.core.numerics.linalg import times
+from gaussjax.core.numerics.moments import mean_and_rest, mirrored, upper_scatter
+from gaussjax.core.transforms.blocks import map_in_blocks, sum_in_blocks, sum_over_few
 
 T = TypeVar("T")
 
@@ -33,6 +34,7 @@ def column_scale(squares: Array, centre: Array, mass: Array) -> Array:
     return jnp.where(varies(squares, centre, mass), safe_sqrt(squares / mass), level)
 
 
+@saved_as("regression.Design")
 class Design(Pytree):
     """Weighted rows, with the point that a fit passes through: their mean, or else the origin."""
 
@@ -137,6 +139,7 @@ class Design(Pytree):
         return {"coef": coef, "intercept": intercept, "_centre": self.centre, "_level": self.level}
 
 
+@saved_as("regression.LinearFit")
 class LinearFit(Fitted):
     """A fitted linear function.
 
@@ -159,5 +162,5 @@ class LinearFit(Fitted):
     def _predict(self, x: Array) -> Array:
         expect_columns(x, len(self._centre))
         fitted = map_in_blocks(lambda x: times(x - self._centre, self.coef.T), x, x.shape[1])
-        require(jnp.isfinite(fitted), Fault.PARAMETER_NOT_FINITE, "x")
+        require(jnp.isfinite(fitted), InputFault.PARAMETER_NOT_FINITE, "x")
         return self._level + fitted.T

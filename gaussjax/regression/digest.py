@@ -4,13 +4,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core import moments
-from gaussjax.core.control import rarely, when
-from gaussjax.core.derivatives import derived_as, motion, moving_as
-from gaussjax.core.floats import nonzero, safe_sqrt
-from gaussjax.core.gram import damped_factor, gram_root, reflected
-from gaussjax.core.linalg import solve_factored, times
-from gaussjax.core.pytree import Pytree, static
+from gaussjax.core.calls.pytree import Pytree, saved_as, static
+from gaussjax.core.numerics import moments
+from gaussjax.core.numerics.floats import nonzero, safe_sqrt
+from gaussjax.core.numerics.gram import damped_factor, gram_root, reflected
+from gaussjax.core.numerics.linalg import solve_factored, times
+from gaussjax.core.transforms.control import rarely, when
+from gaussjax.core.transforms.derivatives import derived_as, motion, moving_as
 from gaussjax.regression.design import Design
 
 # Up to this many columns a digest is square, however few its rows, so that it can carry a scan.
@@ -20,6 +20,7 @@ _PRECISE = 1e-6
 _GOLDEN = 0x9E3779B97F4A7C15  # 2⁶⁴ over the golden ratio, the multiplier of Fibonacci hashing
 
 
+@saved_as("regression.Digest")
 class Digest(Pytree):
     """All that a linear model needs of its data ``[x | y]``.
 

@@ -9,11 +9,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.control import choose
-from gaussjax.core.floats import eps, nonzero
-from gaussjax.core.gram import gram_root, reflected_columns
-from gaussjax.core.lapack import decompose
-from gaussjax.core.linalg import times
+from gaussjax.core.checks.rounding import eps
+from gaussjax.core.numerics.floats import nonzero
+from gaussjax.core.numerics.gram import gram_root, reflected_columns
+from gaussjax.core.numerics.lapack import decompose
+from gaussjax.core.numerics.linalg import times
+from gaussjax.core.transforms.control import choose
+from gaussjax.distributions.covariance.factored import Factored
 from gaussjax.optim.descent import Run, descend
 from gaussjax.optim.implicit import at_minimum
 from gaussjax.regression.digest import Digest
@@ -26,7 +28,7 @@ _WORTH_A_JUMP = 1e-4  # in nats
 
 
 class Choice(NamedTuple):
-    factor: Array  # of the prior
+    cov: Factored  # of the prior
     noise: Array
     converged: Array
     steps: Array
@@ -97,7 +99,7 @@ class _Problem(NamedTuple):
 
     digest: Digest
     mean: Array
-    factor: Array
+    cov: Factored
     noise: Array | None
     copies: Array | int
 
@@ -106,12 +108,12 @@ class _Problem(NamedTuple):
         return jnp.maximum(self.digest.count - self.copies - self.digest.intercept, 1)
 
     def standardised(self) -> tuple[Array, Array]:
-        return standardised(self.digest.rows, self.mean, self.factor)
+        return standardised(self.digest.rows, self.mean, self.cov)
 
     def loss(self, coding: _Coding, params: Array) -> Array:
         """Minus the log evidence for each row, with the copies of a row merged into its weight."""
         prior, noise = (
-            self.factor * jnp.sqrt(coding.gains(params)),
+            self.cov.scaled(jnp.sqrt(coding.gains(params))),
             coding.noise(params, self.noise),
         )
         evidence = infer(self.digest, self.mean, prior, noise).log_evidence
@@ -121,7 +123,7 @@ class _Problem(NamedTuple):
 def maximise_evidence(
     digest: Digest,
     mean: Array,
-    factor: Array,
+    cov: Factored,
     noise: Array | None,
     *,
     copies: Array | int,
@@ -129,8 +131,8 @@ def maximise_evidence(
     ard: bool,
     max_steps: Any,
 ) -> Choice:
-    """Fit the noise if it is ``None``, and a multiple of ``factor``, with ``ard`` one a column."""
-    problem = _Problem(digest, mean, factor, noise, copies)
+    """Fit the noise if it is ``None``, and a multiple of ``cov``, with ``ard`` one a column."""
+    problem = _Problem(digest, mean, cov, noise, copies)
     fixed = jax.lax.stop_gradient(problem)
     _, b = fixed.standardised()
     spread = jnp.where(b @ b > 0, b @ b / fixed.df, nonzero(fixed.digest.centre[-1] ** 2))
@@ -139,7 +141,7 @@ def maximise_evidence(
     else:
         coding, best = _fit_one_variance(fixed, spread, free_scale, max_steps)
     params = at_minimum(lambda params: problem.loss(coding, params), best.params)
-    chosen = factor * jnp.sqrt(coding.gains(params))
+    chosen = cov.scaled(jnp.sqrt(coding.gains(params)))
     interpolates = (
         _residual_df(fixed, coding, best.params) < 0.01 if ard and noise is None else None
     )
@@ -262,15 +264,15 @@ def _landmarks(
     """
 
     def shared(scale: Array) -> tuple[Array, Array]:
-        scaled = problem._replace(factor=scale * problem.factor)
+        scaled = problem._replace(cov=problem.cov.scaled(scale))
         coding, best = _fit_one_variance(scaled, spread, True, max_steps)
         noise = coding.noise(best.params, problem.noise)
         return jnp.log(noise / spread), scale**2 * coding.gains(best.params)
 
-    raw = problem.factor.min() / problem.factor
+    raw = problem.cov.pivots().min() / problem.cov.pivots()
     log_noises, gains = jax.lax.map(shared, jnp.stack([jnp.ones_like(raw), raw]))
     vague, (a, b) = jnp.sqrt(spread / nonzero(squares) / eps(spread)), problem.standardised()
-    coef = vague * infer(problem.digest, problem.mean, vague * problem.factor, spread).mean
+    coef = vague * infer(problem.digest, problem.mean, problem.cov.scaled(vague), spread).mean
     unexplained = ((b - times(a, coef)) ** 2).sum() / problem.df / spread
     log_noise = jnp.log(unexplained + eps(spread) ** 2)
     return jnp.append(log_noises, log_noise), jnp.vstack([gains, coef**2])

@@ -6,11 +6,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.control import rarely
-from gaussjax.core.floats import eps
-from gaussjax.core.pytree import Pytree
+from gaussjax.core.calls.pytree import Pytree, saved_as
+from gaussjax.core.checks.rounding import eps
+from gaussjax.core.transforms.control import rarely
 
 
+@saved_as("regression.RowSpace")
 class RowSpace(Pytree):
     """The span of the centred rows, in standardised units. Nothing in it has a derivative.
 

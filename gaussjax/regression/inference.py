@@ -6,22 +6,25 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import Data, Parameter, Rows, Weights
-from gaussjax.core.blocks import map_in_blocks
-from gaussjax.core.checks import check_mass
-from gaussjax.core.control import rarely
-from gaussjax.core.faults import Fault, require
-from gaussjax.core.floats import LOG_2PI, eps, safe_sqrt
-from gaussjax.core.public import public, public_property
-from gaussjax.core.pytree import static
-from gaussjax.core.roots import rank_revealing_root, triangularise
-from gaussjax.core.rounding import given_eps
-from gaussjax.core.shapes import expect_columns, expect_shape
-from gaussjax.core.special import central_reach, f_tail
+from gaussjax.core.calls.public import public, public_property
+from gaussjax.core.calls.pytree import saved_as, static
+from gaussjax.core.checks.arguments import Data, Parameter, Rows, Weights
+from gaussjax.core.checks.arrays import ArrayLike
+from gaussjax.core.checks.faults import FaultError, require
+from gaussjax.core.checks.rounding import eps, given_eps
+from gaussjax.core.checks.shapes import expect_columns, expect_shape
+from gaussjax.core.checks.values import check_mass
+from gaussjax.core.numerics.floats import LOG_2PI, safe_sqrt
+from gaussjax.core.numerics.roots import rank_revealing_root, triangularise
+from gaussjax.core.numerics.special import central_reach, f_tail
+from gaussjax.core.transforms.blocks import map_in_blocks
+from gaussjax.core.transforms.control import rarely
+from gaussjax.distributions.covariance.dense import Dense
 from gaussjax.distributions.gaussian import Gaussian
 from gaussjax.distributions.prediction import Prediction
 from gaussjax.regression.design import LinearFit
 from gaussjax.regression.estimable import RowSpace
+from gaussjax.regression.faults import RegressionFault
 from gaussjax.regression.leverage import whiten
 from gaussjax.regression.rounding import half_ulps
 from gaussjax.regression.sandwich import FarRows
@@ -29,11 +32,13 @@ from gaussjax.regression.summary import Summary, summarise
 from gaussjax.regression.wald import Restrictions
 
 
+@saved_as("regression.FTest")
 class FTest(NamedTuple):
     statistic: Array
     p_value: Array
 
 
+@saved_as("regression.OLSFit")
 class OLSFit(LinearFit):
     """A least-squares fit. Inference is on ``params``: the intercept, if any, and then ``coef``.
 
@@ -110,11 +115,11 @@ class OLSFit(LinearFit):
     @public_property
     def sampling_distribution(self) -> Gaussian:
         """The Gaussian about ``params`` with their estimated covariance."""
-        require(~self.undetermined, Fault.UNDETERMINED)
+        require(~self.undetermined, RegressionFault.UNDETERMINED)
         self._df()
-        require(~self._rest_on_exact(self._loadings()), Fault.FULL_LEVERAGE)
+        require(~self._rest_on_exact(self._loadings()), RegressionFault.FULL_LEVERAGE)
         factor = triangularise(self._loadings() @ self._spread_root())
-        return Gaussian._from_factor(self._params(), factor)
+        return Gaussian._of(self._params(), Dense(factor))
 
     @public
     def f_test(self, matrix: Data = None, values: Data = 0.0) -> FTest:
@@ -133,15 +138,15 @@ class OLSFit(LinearFit):
             matrix = jnp.atleast_2d(matrix)
             expect_shape("values", values, (len(matrix),), ())
             rounding = half_ulps(matrix, given_eps("matrix"))
-            require(~self._excludes(matrix, rounding), Fault.UNDETERMINED)
+            require(~self._excludes(matrix, rounding), RegressionFault.UNDETERMINED)
         values = jnp.broadcast_to(values, len(matrix))
         rounding = jnp.column_stack([rounding, half_ulps(values, given_eps("values"))])
         restrictions = Restrictions.of(matrix, loadings, params, values, rounding)
         count = restrictions.live.sum(dtype=params.dtype)
         count -= 0 if free is None else self._constants()
         df = self._df()
-        require(count > 0, Fault.UNDETERMINED)
-        require(~self._rest_on_exact(restrictions.rows), Fault.FULL_LEVERAGE)
+        require(count > 0, RegressionFault.UNDETERMINED)
+        require(~self._rest_on_exact(restrictions.rows), RegressionFault.FULL_LEVERAGE)
         statistic = restrictions.chi_squared(self._spread_root(), free) / count
         return FTest(statistic, f_tail(statistic, count, df))
 
@@ -171,10 +176,26 @@ class OLSFit(LinearFit):
 
     def summary(self, mass: float = 0.95) -> Summary:
         """A table of the parameters, their tests and their intervals, to print."""
-        return summarise(self, mass)
+        if self.status.ndim:
+            raise ValueError("This is a batch. Take one fit with fits[i].")
+        if self.status:
+            raise FaultError(int(self.status))
+        names = ["intercept"] * self.has_intercept
+        names += self.columns or [f"x{j}" for j in range(len(self.coef))]
+        columns: dict[str, ArrayLike] = {"estimate": self.params}
+        df = self.residual_df
+        heading = [f"Least squares on {self.rank + df:,} rows, R² {self.r_squared:.4f}"]
+        if df > 0:
+            tails = f"{50 * (1 - mass):.4g}%", f"{50 * (1 + mass):.4g}%"
+            columns |= {"std error": self.std_errors, "t": self.t_values, "p": self.p_values}
+            columns |= dict(zip(tails, self.conf_int(mass), strict=True))
+            heading[0] += f", adjusted {self.adjusted_r_squared:.4f}"
+            heading += [f"Residual std {float(self.noise) ** 0.5:.4g} on {df:,} degrees of freedom"]
+            heading[1] += f", {self.robust} errors" if self.robust else ""
+        return summarise(heading, names, columns, self.undetermined)
 
     def _df(self) -> Array:
-        require(self.residual_df > 0, Fault.NO_RESIDUAL_DF)
+        require(self.residual_df > 0, RegressionFault.NO_RESIDUAL_DF)
         return self.residual_df.astype(self.rss.dtype)
 
     def _params(self) -> Array:
@@ -197,7 +218,7 @@ class OLSFit(LinearFit):
         """The default test's matrix, its values and its rounding, and the direction left free."""
         expect_shape("values", values, self.coef.shape, ())
         if self._space is None:
-            require(~self.undetermined, Fault.UNDETERMINED)
+            require(~self.undetermined, RegressionFault.UNDETERMINED)
             slopes = jnp.eye(len(self.coef), dtype=self.rss.dtype)
         else:
             slopes = self._space.basis

@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.control import rarely
-from gaussjax.core.derivatives import derived_as
-from gaussjax.core.floats import nonzero
-from gaussjax.core.gram import ARITHMETIC_MARGIN, directions, rounding_along, whitening
+from gaussjax.core.numerics.floats import nonzero
+from gaussjax.core.numerics.gram import ARITHMETIC_MARGIN, directions, rounding_along, whitening
+from gaussjax.core.transforms.control import rarely
+from gaussjax.core.transforms.derivatives import derived_as
 from gaussjax.regression.leverage import Cases, Hat
 from gaussjax.regression.normal_equations import Tall, Wide
 

@@ -13,9 +13,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.blocks import reduce_in_blocks, sum_in_blocks
-from gaussjax.core.floats import eps, safe_sqrt
-from gaussjax.core.linalg import times
+from gaussjax.core.checks.rounding import eps
+from gaussjax.core.numerics.floats import safe_sqrt
+from gaussjax.core.numerics.linalg import times
+from gaussjax.core.transforms.blocks import reduce_in_blocks, sum_in_blocks
 from gaussjax.regression.design import Design
 
 T = TypeVar("T")

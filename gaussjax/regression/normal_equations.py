@@ -6,11 +6,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.control import rarely
-from gaussjax.core.derivatives import Push, with_rule
-from gaussjax.core.faults import Fault, require
-from gaussjax.core.floats import eps, nonzero, safe_sqrt
-from gaussjax.core.gram import (
+from gaussjax.core.checks.faults import require
+from gaussjax.core.checks.rounding import eps
+from gaussjax.core.numerics.floats import nonzero, safe_sqrt
+from gaussjax.core.numerics.gram import (
     DATA_MARGIN,
     Root,
     gram_root,
@@ -19,8 +18,11 @@ from gaussjax.core.gram import (
     reflected_columns,
     whitening,
 )
-from gaussjax.core.linalg import times
+from gaussjax.core.numerics.linalg import times
+from gaussjax.core.transforms.control import rarely
+from gaussjax.core.transforms.derivatives import Push, with_rule
 from gaussjax.regression.design import Design, varies
+from gaussjax.regression.faults import RegressionFault
 from gaussjax.regression.rounding import half_ulps, telling_rounding
 
 
@@ -67,7 +69,9 @@ class Tall(NamedTuple):
         _require_above_rounding(self.design, jnp.diag(self.gram), blur)
         norms = nonzero(jnp.sqrt(jnp.diag(gram)))
         found = whitening(root, gram, norms, len(self.design.x), self.offsets, blur)
-        require(found.doubtful < 0, Fault.NEARLY_DEPENDENT, jnp.maximum(found.doubtful, 0))
+        require(
+            found.doubtful < 0, RegressionFault.NEARLY_DEPENDENT, jnp.maximum(found.doubtful, 0)
+        )
         matrix, penalties = found.matrix, penalty * self.scale**2
         df = jnp.rint((found.span**2).sum()) - penalties @ (matrix**2).sum(1)
         slack = found.slack * jnp.sqrt(self.design.weights.sum())
@@ -78,7 +82,7 @@ def _require_above_rounding(design: Design, squares: Array, blur: Array) -> None
     """Check that no column that varies would be taken for a constant."""
     lost = varies(squares, design.centre, design.weights.sum())
     lost &= jnp.sqrt(squares) < DATA_MARGIN * blur
-    require(~lost, Fault.ROUNDED_AWAY, jnp.argmax(lost))
+    require(~lost, RegressionFault.ROUNDED_AWAY, jnp.argmax(lost))
 
 
 def at_solution(coef: Array, design: Design, matrix: Array, penalties: Array) -> Array:

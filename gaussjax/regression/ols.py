@@ -4,14 +4,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import Targets, UncheckedRows, Weights
-from gaussjax.core.checks import check_choice
-from gaussjax.core.control import when
-from gaussjax.core.derivatives import derived_as
-from gaussjax.core.floats import eps, nonzero
-from gaussjax.core.linalg import times
-from gaussjax.core.public import public
-from gaussjax.core.rounding import given_eps
+from gaussjax.core.calls.public import public
+from gaussjax.core.checks.arguments import Targets, UncheckedRows, Weights
+from gaussjax.core.checks.rounding import eps, given_eps
+from gaussjax.core.checks.values import check_choice
+from gaussjax.core.numerics.floats import nonzero
+from gaussjax.core.numerics.linalg import times
+from gaussjax.core.transforms.control import when
+from gaussjax.core.transforms.derivatives import derived_as
 from gaussjax.regression.design import Design, varies
 from gaussjax.regression.estimable import RowSpace
 from gaussjax.regression.inference import FTest, OLSFit

@@ -6,14 +6,16 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import Parameter, Targets, UncheckedRows, Weights
-from gaussjax.core.checks import check_penalty
-from gaussjax.core.control import rarely
-from gaussjax.core.faults import Fault, require
-from gaussjax.core.floats import eps, nonzero
-from gaussjax.core.public import public
-from gaussjax.core.rounding import given_eps
+from gaussjax.core.calls.public import public
+from gaussjax.core.calls.pytree import saved_as
+from gaussjax.core.checks.arguments import Parameter, Targets, UncheckedRows, Weights
+from gaussjax.core.checks.faults import require
+from gaussjax.core.checks.rounding import eps, given_eps
+from gaussjax.core.checks.values import check_penalty
+from gaussjax.core.numerics.floats import nonzero
+from gaussjax.core.transforms.control import rarely
 from gaussjax.regression.design import Design, LinearFit, varies
+from gaussjax.regression.faults import RegressionFault
 from gaussjax.regression.leave_one_out import Spectrum, differentiable
 from gaussjax.regression.normal_equations import Tall, Wide, at_solution, equations
 from gaussjax.regression.refinement import refine
@@ -23,6 +25,7 @@ _DECADES = 10.0  # the most that the final grid covers
 _EQUAL = 1e-8  # Errors that differ by this share are equal: rounding must not choose among them.
 
 
+@saved_as("regression.RidgeFit")
 class RidgeFit(LinearFit):
     """A ridge regression.
 
@@ -35,6 +38,7 @@ class RidgeFit(LinearFit):
     effective_df: Array
 
 
+@saved_as("regression.RidgeCVFit")
 class RidgeCVFit(RidgeFit):
     """The ridge regression with the least leave-one-out error.
 
@@ -114,7 +118,7 @@ def ridge_cv(
     Columns are standardised once, on all the rows.
     """
     design = Design.checked(x, y, weights, intercept)
-    require(design.count > 1, Fault.NO_RESIDUAL_DF)
+    require(design.count > 1, RegressionFault.NO_RESIDUAL_DF)
     system, squares = equations(design, standardize)
     spectrum = Spectrum.of(system, given_eps("x"))
     if penalties is None:

@@ -4,10 +4,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.blocks import sum_in_blocks
-from gaussjax.core.floats import eps, nonzero
-from gaussjax.core.gram import DATA_MARGIN, directions, reflected, rounding_along
-from gaussjax.core.linalg import times
+from gaussjax.core.checks.rounding import eps
+from gaussjax.core.numerics.floats import nonzero
+from gaussjax.core.numerics.gram import DATA_MARGIN, directions, reflected, rounding_along
+from gaussjax.core.numerics.linalg import times
+from gaussjax.core.transforms.blocks import sum_in_blocks
 from gaussjax.regression.design import Design
 
 

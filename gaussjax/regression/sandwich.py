@@ -4,16 +4,17 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.control import rarely
-from gaussjax.core.floats import nonzero
-from gaussjax.core.moments import gram
-from gaussjax.core.pytree import Pytree
+from gaussjax.core.calls.pytree import Pytree, saved_as
+from gaussjax.core.numerics.floats import nonzero
+from gaussjax.core.numerics.moments import gram
+from gaussjax.core.transforms.control import rarely
 from gaussjax.regression.leverage import Cases, Hat
 
 # The power k of each estimator.
 POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
 
 
+@saved_as("regression.FarRows")
 class FarRows(Pytree):
     """The rows of highest leverage. Added to the covariance, their terms would swamp the others."""
 

@@ -6,10 +6,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.faults import Fault, require
-from gaussjax.core.floats import eps, nonzero
-from gaussjax.core.lapack import decompose, solve_lower
-from gaussjax.core.roots import triangularise
+from gaussjax.core.checks.faults import require
+from gaussjax.core.checks.rounding import eps
+from gaussjax.core.numerics.floats import nonzero
+from gaussjax.core.numerics.lapack import decompose, solve_lower
+from gaussjax.core.numerics.roots import triangularise
+from gaussjax.distributions.faults import DistributionFault
 
 
 class Restrictions(NamedTuple):
@@ -42,7 +44,11 @@ class Restrictions(NamedTuple):
         wanted = values / lengths
         slack = jnp.linalg.norm(noise) * jnp.linalg.norm(inverse * (wanted @ vectors))
         slack += jnp.linalg.norm(rounding[:, -1] / lengths + eps(rows) * jnp.abs(wanted))
-        require(live | (jnp.abs(wanted @ vectors) <= 4 * slack), Fault.IMPOSSIBLE_VALUES, "values")
+        require(
+            live | (jnp.abs(wanted @ vectors) <= 4 * slack),
+            DistributionFault.IMPOSSIBLE_VALUES,
+            "values",
+        )
 
         combine = inverse[:, None] * vectors.T / lengths
         return cls(combine @ rows, combine @ (matrix @ params - values), live)
@@ -55,7 +61,7 @@ class Restrictions(NamedTuple):
         spread = jnp.hstack([self.rows @ root, jnp.diag(~self.live).astype(root.dtype)])
         factor = triangularise(spread)
         rounding = 4 * eps(root) * jnp.linalg.norm(jax.lax.stop_gradient(spread), axis=1)
-        require(jnp.diag(factor) > rounding, Fault.SINGULAR)
+        require(jnp.diag(factor) > rounding, DistributionFault.SINGULAR)
         gaps = solve_lower(factor, self.gaps)
         if free is not None:
             along = solve_lower(factor, self.rows @ free)

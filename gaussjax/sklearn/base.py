@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 import gaussjax as gj
-from gaussjax.core.float64 import on_host
+from gaussjax.core.transforms.float64 import on_host
 
 # The core refuses NaN itself, in a pass that it makes anyway.
 AS_FLOATS: dict[str, Any] = {"dtype": np.float64, "ensure_all_finite": False}
@@ -56,10 +56,9 @@ class Estimator(BaseEstimator):
         weights = pad(_weights(sample_weight, len(x)), 0)
         with jax.enable_x64(True):
             self.model_ = model = self._fit(pad(x), y if y is None else pad(y), weights)
-        if on_host(
-            model._status
-        ).any():  # Several targets are a batch, which cannot raise by itself.
-            raise ValueError(gj.explain(model.status))
+        # Several targets are a batch, which cannot raise by itself.
+        if (statuses := on_host(model._status)).any():
+            raise gj.FaultError(int(statuses.max()), gj.explain(statuses))
         if hasattr(model, "steps"):
             self.n_iter_ = max(int(np.max(model.steps)), 1)
             if not np.all(model.converged):

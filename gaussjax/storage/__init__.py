@@ -11,25 +11,24 @@ from pathlib import Path
 from typing import Any
 
 from gaussjax.storage import archive
+from gaussjax.storage.migrations import FORMAT, migrate
 from gaussjax.storage.reader import OtherCodeError, Reader
-from gaussjax.storage.schema import known_types as _known_types
+from gaussjax.storage.schema import UnknownError
 from gaussjax.storage.writer import OwnCode, Writer
 
-FORMAT = 1
 
-
-def save(path: str | os.PathLike[str], value: Any) -> None:
+def save(path: str | os.PathLike[str], value: object) -> None:
     """Write any gaussjax value, a batch of them, or a tuple, list or dict of them and of arrays.
 
     The file replaces ``path`` whole or not at all, and keeps its permissions. Of a user's own
     kernel, function or module, only the arrays and a fingerprint of the code are saved.
     """
-    writer = Writer(_known_types())
+    writer = Writer()
     header = {"format": FORMAT, "value": writer.describe(value, "value")}
     archive.write(Path(path).resolve(), header, writer.arrays)
 
 
-def load(path: str | os.PathLike[str], like: Any = None, *, check_code: bool = True) -> Any:
+def load(path: str | os.PathLike[str], like: object = None, *, check_code: bool = True) -> Any:
     """Read what ``save`` wrote. No code in the file is run.
 
     Args:
@@ -48,18 +47,23 @@ def load(path: str | os.PathLike[str], like: Any = None, *, check_code: bool = T
             f"{path} has format {version}, and this version of gaussjax reads up to {FORMAT}. "
             "Upgrade gaussjax."
         )
-    types = _known_types()
-    reader = Reader(arrays, types, OwnCode.of(like, types), check_code)
+    reader = Reader(arrays, OwnCode.of(like), check_code)
     with _as_damage(path):
+        migrate(header["value"], arrays, version)
         return reader.read(header["value"])
 
 
 @contextlib.contextmanager
-def _as_damage(path: Any) -> Iterator[None]:
+def _as_damage(path: object) -> Iterator[None]:
     """One error for all the ways in which zipfile, zlib, NumPy, JSON and JAX reject bad bytes."""
     try:
         yield
     except (OtherCodeError, MemoryError):
         raise
+    except UnknownError as error:
+        raise ValueError(
+            f"{path} holds {error}, which this version of gaussjax does not know. Upgrade "
+            "gaussjax. If it is the latest, the file is damaged."
+        ) from None
     except Exception as error:
         raise ValueError(f"{path} is truncated, damaged or not a gaussjax file.") from error

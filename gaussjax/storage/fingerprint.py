@@ -16,7 +16,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from gaussjax.core.float64 import on_host
+from gaussjax.core.transforms.float64 import on_host
 from gaussjax.storage import listing
 from gaussjax.storage.schema import is_key
 
@@ -159,8 +159,11 @@ def _members(kind: type) -> Iterator[tuple[str, Any]]:
     for name, member in vars(kind).items():
         written = getattr(getattr(member, "__code__", None), "co_qualname", "")
         special = name.startswith("__") and name != "__call__"
-        if name not in (*_IGNORED, *fields) and (
-            not special or written.endswith(f"{kind.__name__}.{name}")
+        inherited = callable(member) and any(vars(b).get(name) is member for b in kind.__mro__[1:])
+        if (
+            name not in (*_IGNORED, *fields)
+            and not inherited
+            and (not special or written.endswith(f"{kind.__name__}.{name}"))
         ):
             yield name, member
 

@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gaussjax.core.float64 import HostArray, on_device
-from gaussjax.core.result import shown
+from gaussjax.core.calls.result import shown
+from gaussjax.core.transforms.float64 import HostArray, on_device
 from gaussjax.storage import schema
 from gaussjax.storage.fingerprint import fingerprint, same_code
 from gaussjax.storage.writer import OwnCode
@@ -24,7 +24,6 @@ class Reader:
     """Each of ``arrays`` must be used once, so a short description cannot multiply them."""
 
     arrays: dict[str, np.ndarray]
-    types: dict[str, Any]
     like: OwnCode
     check_code: bool
 
@@ -43,7 +42,7 @@ class Reader:
             case {"array": str(), "host": bool()}:
                 return _placed(self.arrays.pop(node["array"]), node, inside)
             case {"type": str(name), "fields": {"dict": dict()} as fields}:
-                value = schema.assemble(self.types[name], self._build(fields, inside=True))
+                value = schema.assemble(name, self._build(fields, inside=True))
                 if field := schema.misfit(value):
                     raise ValueError(f"`{field}` does not suit a {name}.")
                 return value if inside else shown(value)

@@ -2,19 +2,19 @@
 
 import collections
 import dataclasses
-from typing import Any
+from types import UnionType
+from typing import Any, get_args, get_origin
 
 import jax
 import numpy as np
 
-from gaussjax.core.pytree import Pytree
-from gaussjax.core.result import Result
+from gaussjax.core.calls.pytree import SAVED_TYPES, Pytree
+from gaussjax.core.calls.result import Result
+from gaussjax.distributions.covariance.base import Covariance
+from gaussjax.distributions.covariance.dense import Dense
+from gaussjax.distributions.covariance.factored import Factored
 from gaussjax.distributions.gaussian import Gaussian
-from gaussjax.distributions.geometry import Ellipse, PrincipalAxes
 from gaussjax.distributions.scaled import Scaled
-from gaussjax.gp.sparse import Sums
-from gaussjax.regression.evidence import Belief
-from gaussjax.regression.ols import FTest
 
 ARRAY_KINDS = "biufcmMSU"
 SEQUENCES = {"tuple": tuple, "list": list}
@@ -27,13 +27,8 @@ FACTORIES = {None: None} | {
 _NUMBERS = jax.Array | np.ndarray | np.generic | int | float
 
 
-def known_types() -> dict[str, Any]:
-    """The library's own types, each named after its folder."""
-    kinds: list[Any] = [Pytree]
-    for kind in kinds:
-        kinds += [sub for sub in kind.__subclasses__() if sub.__module__.startswith("gaussjax.")]
-    kinds += [Belief, Ellipse, FTest, PrincipalAxes, Sums]
-    return {f"{kind.__module__.split('.')[1]}.{kind.__name__}": kind for kind in kinds}
+class UnknownError(ValueError):
+    """A file has a type or a field that a later version may have added."""
 
 
 def fields_of(value: Any) -> dict[str, Any]:
@@ -43,13 +38,18 @@ def fields_of(value: Any) -> dict[str, Any]:
     return {field.name: vars(value)[field.name] for field in dataclasses.fields(value)}
 
 
-def assemble(kind: Any, given: dict[str, Any]) -> Any:
+def assemble(tag: str, given: dict[str, Any]) -> object:
     """A value from its fields. A file from before a field was added lacks it, and it is None."""
+    if (kind := SAVED_TYPES.get(tag)) is None:
+        raise UnknownError(f"the type {tag!r}")
     if not issubclass(kind, Pytree):
         return kind(**given)
     fields = dataclasses.fields(kind)
     given = {field.name: None for field in fields if field.default is None} | given
-    if set(given) != {field.name for field in fields}:
+    names = {field.name for field in fields}
+    if set(given) > names:
+        raise UnknownError(f"the fields {sorted(set(given) - names)} of a {kind.__name__}")
+    if set(given) != names:
         raise ValueError(f"{sorted(given)} are not the fields of a {kind.__name__}.")
     return kind._assemble(**given)
 
@@ -70,7 +70,10 @@ def misfit(value: Any) -> str | None:
     names = value.columns
     if not (names is None or (type(names) is tuple and all(type(n) is str for n in names))):
         return "columns"
-    return "_factor" if isinstance(value, Gaussian | Scaled) and not _factor_fits(value) else None
+    held = (
+        "_cov" if isinstance(value, Gaussian) else "_scale" if isinstance(value, Scaled) else None
+    )
+    return held if held and not _covariance_fits(value, given[held]) else None
 
 
 def _all_numbers(tree: Any) -> bool:
@@ -99,18 +102,23 @@ def _suits(field: dataclasses.Field[Any], part: Any) -> bool:
     """Whether ``part`` is of the field's declared type, where that is a simple one."""
     if part is None and field.default is None:
         return True
-    if isinstance(field.type, type) and issubclass(field.type, Pytree):
+    options = get_args(field.type) if isinstance(field.type, UnionType) else [field.type]
+    classes = [get_origin(option) or getattr(option, "__bound__", option) for option in options]
+    if all(isinstance(each, type) and issubclass(each, Pytree) for each in classes):
         return isinstance(part, Pytree)
     simple: dict[Any, Any] = {jax.Array: _NUMBERS, int: _NUMBERS, bool: int | np.bool_, str: str}
     return isinstance(part, simple.get(field.type, object))
 
 
-def _factor_fits(value: Gaussian | Scaled) -> bool:
-    """Whether a distribution has a square or diagonal factor, of floats, as long as its centre."""
+def _covariance_fits(value: Result, cov: object) -> bool:
+    """Whether a distribution has a covariance, and any factor is of floats that suit its centre."""
+    if not isinstance(cov, Factored):
+        return isinstance(cov, Covariance)
     state, batch = vars(value), collections.Counter(np.shape(value._status))
-    parts = [state[name] for name in ("_factor", "mean", "loc") if name in state]
+    parts = [cov.factor, *(state[name] for name in ("mean", "loc") if name in state)]
     # A batch may lie along any axes.
     factor, *centres = ([*(collections.Counter(np.shape(p)) - batch).elements()] for p in parts)
-    square = len(factor) in ((1, 2) if centres else (2,)) and len(set(factor)) == 1
+    dense = isinstance(cov, Dense)
+    square = len(factor) == 1 + dense and len(set(factor)) == 1 and (dense or bool(centres))
     floats = all(_kind(part) == "f" for part in parts)
     return square and floats and all(centre == factor[:1] for centre in centres)

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from gaussjax.core.float64 import HostArray, on_host
+from gaussjax.core.calls.pytree import SAVED_TYPES
+from gaussjax.core.calls.result import Result
+from gaussjax.core.transforms.float64 import HostArray, on_host
 from gaussjax.storage import schema
 from gaussjax.storage.archive import MAX_DEPTH
 from gaussjax.storage.fingerprint import fingerprint
@@ -24,9 +26,9 @@ class Part(NamedTuple):
 class Writer:
     """Describes a value in JSON, and collects what the description refers to."""
 
-    def __init__(self, types: dict[str, Any], mappings: Any = schema.MAPPINGS) -> None:
-        self.mappings = mappings
-        self.names = {kind: name for name, kind in types.items()}
+    def __init__(self, as_format_1: bool = False) -> None:
+        self.as_format_1, self.mappings = as_format_1, {} if as_format_1 else schema.MAPPINGS
+        self.names = {kind: name for name, kind in SAVED_TYPES.items()}
         self.arrays: dict[str, np.ndarray] = {}
         self.parts: list[Part] = []
         self.depth = 0
@@ -92,8 +94,14 @@ class Writer:
             raise ValueError(f"`{path}.{name}` does not suit a {kind}, so it cannot be saved.")
         return {"type": self.names[type(value)], "fields": fields}
 
+    def _is_own_result(self, node: object) -> bool:
+        return isinstance(node, Result) and type(node) in self.names
+
     def _foreign(self, value: Any, path: str) -> Any:
-        leaves, structure = jax.tree.flatten(value)
+        # The library's results inside it are described in turn, so that they can be migrated.
+        leaves, structure = jax.tree.flatten(
+            value, None if self.as_format_1 else self._is_own_result
+        )
         if len(leaves) == 1 and leaves[0] is value:
             raise ValueError(f"`{path}` is a {type(value).__name__}, which cannot be saved.")
         # A plain function is wrapped, as the value of a node without leaves.
@@ -112,11 +120,11 @@ class OwnCode(NamedTuple):
     """The user's own parts of a value, in the order in which a file numbers them."""
 
     parts: list[Part]
-    older: list[Part]  # as in a file without fingerprints, where most mappings are such parts
+    older: list[Part]  # as in format 1, with no fingerprints, where most mappings are such parts
 
     @classmethod
-    def of(cls, like: Any, types: dict[str, Any]) -> "OwnCode":
-        writers = Writer(types), Writer(types, mappings={})
+    def of(cls, like: object) -> "OwnCode":
+        writers = Writer(), Writer(as_format_1=True)
         for writer in writers:
             writer.describe(like, "like")
         return cls(*(writer.parts for writer in writers))

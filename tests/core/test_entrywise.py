@@ -9,7 +9,7 @@ import pytest
 from oracles import assert_close, random_cov
 
 import gaussjax as gj
-from gaussjax.core.entrywise import entrywise
+from gaussjax.core.transforms.entrywise import entrywise
 
 pytestmark = pytest.mark.quick
 

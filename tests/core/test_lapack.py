@@ -8,8 +8,8 @@ import pytest
 from oracles import assert_close, random_cov
 
 import gaussjax as gj
-from gaussjax.core.lapack import cholesky, decompose, solve_lower
-from gaussjax.core.linalg import invert_lower
+from gaussjax.core.numerics.lapack import cholesky, decompose, solve_lower
+from gaussjax.core.numerics.linalg import invert_lower
 
 
 @pytest.mark.parametrize("axes", [(0, 0), (None, 1), (2, None)])

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import gaussjax as gj
-from gaussjax.core import memory
+from gaussjax.core.checks import memory
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 from oracles import assert_close
 
-from gaussjax.core.moments import column_scatter
+from gaussjax.core.numerics.moments import column_scatter
 
 
 def test_columns_that_go_in_blocks_count_once_each(rng):
@@ -16,7 +16,7 @@ def test_columns_that_go_in_blocks_count_once_each(rng):
 
 def test_sums_by_group_stay_in_blocks_when_xla_optimises():
     code = (
-        "import jax, numpy as np; from gaussjax.core import grouping\n"
+        "import jax, numpy as np; from gaussjax.core.numerics import grouping\n"
         "groups, tenths = np.zeros(2_000_000, 'int32'), np.full(2_000_000, 0.1, 'float32')\n"
         "counts, means = jax.jit(grouping.group_means, static_argnums=3)("
         "(np.arange(2e6) % 2)[:, None], groups, tenths, 2)\n"

@@ -13,9 +13,9 @@ import pytest
 from oracles import assert_close
 
 import gaussjax as gj
-from gaussjax.core.arguments import Data
-from gaussjax.core.control import rarely
-from gaussjax.core.public import public
+from gaussjax.core.calls.public import public
+from gaussjax.core.checks.arguments import Data
+from gaussjax.core.transforms.control import rarely
 from gaussjax.kernels import RBF
 
 pytestmark = pytest.mark.quick

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from gaussjax.core.special import central_reach, f_tail
+from gaussjax.core.numerics.special import central_reach, f_tail
 
 
 @pytest.mark.parametrize(("dtype", "rtol"), [("float64", 1e-10), ("float32", 2e-3)])

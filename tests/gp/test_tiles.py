@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from oracles import assert_close, random_cov
 
-from gaussjax.gp.tiles import Grid
-from gaussjax.kernels.fan_out import fan_out
+from gaussjax.core.transforms.fan_out import fan_out
+from gaussjax.gp.solvers.tiles import Grid
 
 
 @pytest.mark.parametrize("count", [1, 2, 5])

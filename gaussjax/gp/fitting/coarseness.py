@@ -8,28 +8,31 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.floats import nonzero
-from gaussjax.core.moments import spread
+from gaussjax.core.numerics.floats import nonzero
+from gaussjax.core.numerics.moments import spread
 from gaussjax.gp.fitting.samples import scattered_rows
-from gaussjax.gp.sparse import SparsePosterior
+from gaussjax.gp.posterior import Posterior
+from gaussjax.gp.process import Process
 
 _PAIRS = 1024
 _CLEAR = 4  # standard errors of a correlation, where some pairs come twice
 
 
-def with_coarseness(posterior: SparsePosterior, weights: Array) -> tuple[SparsePosterior, Array]:
+def with_coarseness(
+    posterior: Posterior[Process], weights: Array
+) -> tuple[Posterior[Process], Array]:
     """The posterior with that share of its noise counted as function, and its coarseness.
 
     That is the same share or, if it is larger, that of the variance about the fit which the
     inducing points leave unexplained.
     """
     missed = _neighbour_correlation(posterior, weights)
-    sums, noise = posterior._sums, posterior._gp.noise
+    sums, noise = posterior._state.sums, posterior._gp.noise
     unexplained = sums.unexplained / (sums.unexplained + sums.rows * noise)
     return posterior._with(_missed=missed * noise), jnp.maximum(missed, unexplained)
 
 
-def _neighbour_correlation(posterior: SparsePosterior, weights: Array) -> Array:
+def _neighbour_correlation(posterior: Posterior[Process], weights: Array) -> Array:
     """That of the residuals of nearest neighbours, or 0 if chance explains it.
 
     They are nearest under the kernel, in standard units or in one column, whichever shows most.
@@ -37,10 +40,10 @@ def _neighbour_correlation(posterior: SparsePosterior, weights: Array) -> Array:
     """
     x, y = posterior._x, posterior._y
     kernel, fixed, kept = jax.lax.stop_gradient((posterior._gp.kernel, x, weights > 0))
-    variances, rates = kernel._diagonal(fixed), 1 / nonzero(spread(fixed, 1.0 * kept))
+    variances, rates = kernel.evaluate_diagonal(fixed), 1 / nonzero(spread(fixed, 1.0 * kept))
 
     def neighbours(i: Array) -> Array:
-        by_kernel = variances - 2 * kernel._matrix(fixed[i, :, None], fixed.T)[0]
+        by_kernel = variances - 2 * kernel.evaluate_matrix(fixed[i, None], fixed)[0]
         by_column = ((fixed - fixed[i]) * rates).T ** 2
         others = kept & (jnp.arange(len(x)) != i)
         return jnp.where(

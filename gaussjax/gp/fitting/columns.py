@@ -7,8 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from gaussjax.core.floats import eps, nonzero
-from gaussjax.core.moments import spread, weighted_mean
+from gaussjax.core.checks.rounding import eps
+from gaussjax.core.numerics.floats import nonzero
+from gaussjax.core.numerics.moments import spread, weighted_mean
 
 
 @dataclasses.dataclass

@@ -9,14 +9,15 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from gaussjax.core.derivatives import moving_as
-from gaussjax.core.faults import Fault, require
-from gaussjax.core.floats import eps, nonzero
-from gaussjax.core.moments import spread, weighted_mean
-from gaussjax.core.shapes import expect_shape
-from gaussjax.gp.evidence import rounding_level
+from gaussjax.core.checks.faults import require
+from gaussjax.core.checks.rounding import eps
+from gaussjax.core.checks.shapes import expect_shape
+from gaussjax.core.numerics.floats import nonzero
+from gaussjax.core.numerics.moments import spread, weighted_mean
+from gaussjax.core.transforms.derivatives import moving_as
+from gaussjax.gp.faults import GPFault
 from gaussjax.gp.process import Process
-from gaussjax.gp.sparse import SparseGP
+from gaussjax.gp.solvers.evidence import rounding_level
 from gaussjax.kernels import Kernel
 from gaussjax.optim.bounds import Box
 from gaussjax.optim.unconstrained import paths_named, unconstrain
@@ -63,7 +64,7 @@ class Coordinates:
 
     def fields(self, x: Array) -> Iterator[tuple[str, Kernel, Array]]:
         """The path of each free positive field of a kernel, that kernel, and the rows it sees."""
-        for start, kernel, inputs in jax.lax.stop_gradient(self.gp).kernel._parts(x):
+        for start, kernel, inputs in jax.lax.stop_gradient(self.gp).kernel.basic_kernels(x):
             for path in (f"kernel{start}.{name}" for name in kernel._dynamic):
                 if path in self.rebuild.logged:
                     yield path, kernel, inputs
@@ -100,7 +101,7 @@ class Coordinates:
         """An optimiser's start, at or near ``vector``."""
         return self.box.unfold(vector) if self.box else vector
 
-    def decode(self, params: Array) -> Any:
+    def decode(self, params: Array) -> Process:
         free = self.unravel(self.folded(params))
         free |= {
             name: at + unit * free[name] for name, (at, unit) in self.units.items() if name in free
@@ -115,9 +116,9 @@ class Coordinates:
     def noise_floor(self, gp: Process) -> Array:
         """The least fitted noise: what rounding leaves of the prior variance, and of ``y``."""
         (x, y, weights), (centre, scale) = self.rows, self.units["mean"]
-        size = len(gp.inducing) if isinstance(gp, SparseGP) else (weights > 0).sum()
+        size = gp.solver.matrix_side((weights > 0).sum())
         level = rounding_level(jnp.asarray(size, x.dtype))
-        rounding = 2 * level * (gp.kernel._diagonal(x) * weights).max()
+        rounding = 2 * level * (gp.kernel.evaluate_diagonal(x) * weights).max()
         return rounding + (eps(y) * (jnp.abs(centre) + scale)) ** 2 * weights.max()
 
     def _vector(self, free: dict[str, Array]) -> Array:
@@ -143,7 +144,7 @@ class Coordinates:
                     path, (0 if path in self.rebuild.logged else -jnp.inf, jnp.inf)
                 )
                 limits[path] = low, high = jnp.maximum(low, ends[0]), jnp.minimum(high, ends[1])
-                require(low < high, Fault.EMPTY_BOUNDS)
+                require(low < high, GPFault.EMPTY_BOUNDS)
         return limits
 
     def _limit_vector(self, free: dict[str, Array], end: int) -> Array:

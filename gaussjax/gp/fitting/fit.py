@@ -1,29 +1,30 @@
 """Choosing a Gaussian process's hyperparameters by marginal likelihood."""
 
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Iterable
 
 import jax.numpy as jnp
 import optax
 from jax import Array
 
-from gaussjax.core import faults
-from gaussjax.core.arguments import Bounds, Integers, Rows, Targets, Weights
-from gaussjax.core.checks import check_choice, check_rows
-from gaussjax.core.faults import Fault, require
-from gaussjax.core.public import public
-from gaussjax.core.result import Fitted
-from gaussjax.core.settings import is_traced
+from gaussjax.core.calls.public import public
+from gaussjax.core.calls.pytree import saved_as
+from gaussjax.core.calls.result import Fitted
+from gaussjax.core.checks import faults
+from gaussjax.core.checks.arguments import Bounds, Integers, Rows, Targets, Weights
+from gaussjax.core.checks.arrays import ArrayLike
+from gaussjax.core.checks.faults import require
+from gaussjax.core.checks.values import check_choice, check_rows
+from gaussjax.core.transforms.internals import is_traced
 from gaussjax.distributions.prediction import Prediction
-from gaussjax.gp.exact import GP
+from gaussjax.gp.faults import GPFault
 from gaussjax.gp.fitting.coarseness import with_coarseness
 from gaussjax.gp.fitting.coordinates import Coordinates
 from gaussjax.gp.fitting.noise_floor import off_floor
-from gaussjax.gp.fitting.objective import OBJECTIVES, Objective
+from gaussjax.gp.fitting.objective import OBJECTIVES, LogPrior, Objective
 from gaussjax.gp.fitting.search import Search
 from gaussjax.gp.posterior import Posterior
-from gaussjax.gp.process import Process
-from gaussjax.gp.sparse import SparsePosterior
+from gaussjax.gp.process import GP, Process, SparseGP
+from gaussjax.gp.solvers.sparse import Sparse
 from gaussjax.kernels import Matern52
 from gaussjax.optim.descent import MAX_STEPS
 from gaussjax.optim.implicit import at_minimum
@@ -31,6 +32,7 @@ from gaussjax.optim.implicit import at_minimum
 _COARSE = 0.1
 
 
+@saved_as("gp.GPFit")
 class GPFit(Fitted):
     """A fitted Gaussian process.
 
@@ -43,8 +45,8 @@ class GPFit(Fitted):
             function, too fine for the inducing points. Above 0.1, more of them would help.
     """
 
-    gp: Any
-    posterior: Posterior
+    gp: GP | SparseGP
+    posterior: Posterior[GP | SparseGP]
     converged: Array
     steps: Array
     coarseness: Array | None = None
@@ -54,7 +56,7 @@ class GPFit(Fitted):
         """The log marginal likelihood at ``gp``."""
         return self.posterior.log_evidence
 
-    def predict(self, x: Rows, weights: Any = None) -> Prediction:
+    def predict(self, x: ArrayLike, weights: ArrayLike | None = None) -> Prediction:
         """The posterior's mean and variance at each row of ``x``, for rows of those weights."""
         return self.posterior.predict(x, weights)
 
@@ -77,7 +79,7 @@ def fit_gp(
     weights: Weights = None,
     fixed: str | Iterable[str] = (),
     bounds: Bounds = None,
-    log_prior: Callable[[Any], Any] | None = None,
+    log_prior: LogPrior | None = None,
     objective: str = "evidence",
     num_inducing: int | None = None,
     optimizer: optax.GradientTransformation | None = None,
@@ -128,7 +130,7 @@ def fit_gp(
         one = jnp.ones((), x.dtype)
         gp = GP(Matern52(jnp.ones(x.shape[1], x.dtype), one), one, mean=one)
     if num_inducing is None:
-        gp._refuse_oversized(x)
+        gp.solver.check_memory(len(x))
     elif num_inducing < 1 or not isinstance(gp, GP):
         raise ValueError("`num_inducing` must be at least 1, and cannot go with a SparseGP.")
 
@@ -138,12 +140,20 @@ def fit_gp(
     goal = goal.with_inducing(inducing)
     fitted = off_floor(goal.coordinates.decode(at_minimum(goal.loss, best.params)), goal)
     fitted._check(x)
-    require(jnp.isfinite(best.value), Fault.NO_START)
-    posterior = fitted._posterior(x, y, weights, tiled=False)
-    require(~jnp.isnan(posterior.log_evidence), Fault.GRAM_SINGULAR)
+    require(jnp.isfinite(best.value), GPFault.NO_START)
+    posterior = Posterior._of(fitted, fitted.solver.for_single_use(), x, y, weights)
+    require(~jnp.isnan(posterior.log_evidence), GPFault.GRAM_SINGULAR)
     if posterior._trend:
-        require((weights > 0).sum() > posterior._trend.design.used.sum(), Fault.UNDETERMINED_TREND)
+        require(
+            (weights > 0).sum() > posterior._trend.design.used.sum(), GPFault.UNDETERMINED_TREND
+        )
     coarseness = None
-    if isinstance(posterior, SparsePosterior):
+    if isinstance(fitted.solver, Sparse):
         posterior, coarseness = with_coarseness(posterior, goal.rows[2])
-    return GPFit(fitted, posterior, best.converged, best.steps, coarseness)
+    return GPFit._assemble(
+        gp=fitted,
+        posterior=posterior,
+        converged=best.converged,
+        steps=best.steps,
+        coarseness=coarseness,
+    )

@@ -3,14 +3,16 @@
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.control import when
-from gaussjax.core.faults import Fault, require
-from gaussjax.core.floats import nonzero
-from gaussjax.core.moments import spread
-from gaussjax.core.rounding import given_eps
-from gaussjax.gp.exact import GP
+from gaussjax.core.checks.faults import require
+from gaussjax.core.checks.rounding import given_eps
+from gaussjax.core.numerics.floats import nonzero
+from gaussjax.core.numerics.moments import spread
+from gaussjax.core.transforms.control import when
+from gaussjax.gp.faults import GPFault
 from gaussjax.gp.fitting.objective import Objective
+from gaussjax.gp.posterior import Posterior
 from gaussjax.gp.process import Process
+from gaussjax.gp.solvers.exact import Exact
 from gaussjax.gp.trend import Trend
 
 _LEAST_SHARE = 0.65  # of the floor, which is twice the level at which a factorisation is refused
@@ -29,7 +31,7 @@ def off_floor(gp: Process, objective: Objective) -> Process:
         return gp
 
     def lowered() -> Array:
-        posterior = gp._posterior(*objective.rows, tiled=False)
+        posterior = Posterior._of(gp, gp.solver.for_single_use(), *objective.rows)
         (mean, var), noises = posterior._loo(), gp.noise / nonzero(weights)
         precisions = jnp.where(posterior._predictable(), 1 / nonzero(var + noises), 0)
         df = noises @ precisions
@@ -39,9 +41,11 @@ def off_floor(gp: Process, objective: Objective) -> Process:
         return gp.noise * jnp.where(shown, jnp.clip(share, _LEAST_SHARE, 1), 1)
 
     on_floor = gp.noise < 1.1 * coordinates.noise_floor(gp)
-    fitted = gp._with(noise=when(on_floor, lowered, gp.noise)) if isinstance(gp, GP) else gp
+    fitted = (
+        gp._with(noise=when(on_floor, lowered, gp.noise)) if isinstance(gp.solver, Exact) else gp
+    )
     if not isinstance(gp.mean, Trend):
-        require(~(on_floor & _line_shows_less(fitted.noise, objective)), Fault.STEEP_TREND)
+        require(~(on_floor & _line_shows_less(fitted.noise, objective)), GPFault.STEEP_TREND)
     return fitted
 
 

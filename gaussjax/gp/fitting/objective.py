@@ -9,20 +9,25 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from gaussjax.core.constants import isolated
-from gaussjax.core.floats import nonzero
-from gaussjax.core.lapack import decompose
-from gaussjax.core.moments import weighted_mean
-from gaussjax.core.special import log_kernel
-from gaussjax.gp.exact import GP, ExactPosterior
+from gaussjax.core.calls.model import Model
+from gaussjax.core.checks.arrays import ArrayLike
+from gaussjax.core.numerics.floats import nonzero
+from gaussjax.core.numerics.lapack import decompose
+from gaussjax.core.numerics.moments import weighted_mean
+from gaussjax.core.numerics.special import log_kernel
+from gaussjax.core.transforms.constants import isolated
 from gaussjax.gp.fitting.columns import Columns
 from gaussjax.gp.fitting.coordinates import Coordinates, TrainingRows
 from gaussjax.gp.fitting.repeats import rounding_variance, without_copies
 from gaussjax.gp.fitting.samples import scattered_rows
-from gaussjax.gp.process import Process
-from gaussjax.gp.sparse import SparseGP
+from gaussjax.gp.posterior import Posterior
+from gaussjax.gp.process import GP, Process, SparseGP
+from gaussjax.gp.solvers.base import Solver
+from gaussjax.gp.solvers.exact import Exact
 from gaussjax.kernels import Kernel, Stationary
 
+LogPrior = Callable[[Any], ArrayLike]
+"""A function of the model that is fitted, whose type only its user knows."""
 OBJECTIVES = ("evidence", "loo")
 _INSPECTED_ROWS = 8192
 # In nats a row, for each factor of e. On data that truly have no noise, the evidence gains 1/2.
@@ -40,9 +45,7 @@ class Objective:
         periods: Likewise for periods.
     """
 
-    def __init__(
-        self, coordinates: Coordinates, log_prior: Callable[[Any], Any] | None, kind: str
-    ) -> None:
+    def __init__(self, coordinates: Coordinates, log_prior: LogPrior | None, kind: str) -> None:
         self.coordinates, self.log_prior, self.kind = coordinates, log_prior, kind
         x, y, weights = coordinates.rows
         if "noise" in coordinates.paths:
@@ -76,36 +79,37 @@ class Objective:
             return self
         other, rebuild = copy.copy(self), self.coordinates.rebuild
         other.coordinates = copy.copy(self.coordinates)
-        sparse = SparseGP._assemble(**vars(rebuild.model), inducing=points)
+        sparse = SparseGP._assemble(**vars(_exact(rebuild.model)), inducing=points)
         other.coordinates.rebuild = rebuild._with(model=sparse)
         return other
 
     def loss(self, params: Array) -> Array:
         """Minus the score and the log prior, per row."""
         gp = self.coordinates.decode(params)
-        return self._penalty(params, gp) - self._score(gp, self.rows, tiled=True)
+        return self._penalty(params, gp) - self._score(gp, gp.solver, self.rows)
 
     def loss_on(self, sample: Array, params: Array) -> Array:
         """The same, for an exact GP on a few of the rows."""
         gp, (x, y, weights) = self.coordinates.decode(params), self.rows
-        exact = GP._assemble(**{name: vars(gp)[name] for name in GP._dynamic})
         rows = x[sample], y[sample], weights[sample]
-        return self._penalty(params, gp) - self._score(exact, rows, tiled=False)
+        return self._penalty(params, gp) - self._score(_exact(gp), Exact(tiled=False), rows)
 
     def residuals(self, params: Array) -> Array:
         """Those of the inspected rows from the posterior mean, at weight 1."""
-        posterior = self.coordinates.decode(params)._posterior(*self.rows, tiled=False)
+        gp = self.coordinates.decode(params)
+        posterior = Posterior._of(gp, solver := gp.solver.for_single_use(), *self.rows)
         x, y, weights = self.inspected
-        if isinstance(posterior, ExactPosterior) and len(x) == len(posterior._x):
-            return posterior._residuals() * jnp.sqrt(weights)
+        if isinstance(solver, Exact) and len(x) == len(posterior._x):
+            known = posterior._data, posterior._state, posterior._coefficients
+            return solver.residuals(*known) * jnp.sqrt(weights)
         return (y - posterior._mean(x)) * jnp.sqrt(weights)
 
-    def _score(self, gp: Process, rows: TrainingRows, tiled: bool) -> Array:
+    def _score(self, gp: Process, solver: Solver, rows: TrainingRows) -> Array:
         x, y, weights = rows
         if self.kind == "evidence":
-            score = gp._log_evidence(x, y, weights, tiled)
+            score = gp._log_evidence(solver, x, y, weights)
         else:
-            posterior = gp._posterior(x, y, weights, tiled)
+            posterior = Posterior._of(gp, solver, x, y, weights)
             (mean, var), kept = posterior._loo(), posterior._predictable()
             var = jnp.where(kept, var + gp.noise / nonzero(weights), 1)
             terms = log_kernel(jnp.where(kept, y - mean, 0) ** 2 / var, 1, None) - jnp.log(var) / 2
@@ -137,6 +141,10 @@ class Objective:
         unbounded = [path not in self.coordinates.limits for path in paths]
         least = jnp.where(jnp.array(unbounded, bool) & (least < jnp.inf), least, 0)
         return jnp.log(least) / self.coordinates.unit_vector
+
+
+def _exact(gp: Model) -> GP:
+    return GP._assemble(**{name: vars(gp)[name] for name in GP._dynamic})
 
 
 def _is_lengthscale(name: str, kernel: Kernel) -> bool:

@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.floats import nonzero
-from gaussjax.core.moments import weighted_mean
+from gaussjax.core.numerics.floats import nonzero
+from gaussjax.core.numerics.moments import weighted_mean
 from gaussjax.gp.fitting.columns import Columns
 from gaussjax.gp.fitting.plan import PEAKS
 

@@ -4,8 +4,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.floats import nonzero
-from gaussjax.core.rounding import given_eps
+from gaussjax.core.checks.rounding import given_eps
+from gaussjax.core.numerics.floats import nonzero
 from gaussjax.kernels import Kernel
 
 _FEW = 0.1
@@ -28,7 +28,7 @@ def without_copies(kernel: Kernel, x: Array, y: Array, weights: Array) -> Array:
     the columns that the kernel sees count.
     """
     (kernel, x, y), kept = jax.lax.stop_gradient((kernel, x, y)), weights > 0
-    seen = jnp.hstack([inputs for _, _, inputs in kernel._parts(x)])
+    seen = jnp.hstack([inputs for _, _, inputs in kernel.basic_kernels(x)])
     keys = jnp.where(kept, _hashes(seen), ~jnp.uint64(0))
     order = jnp.lexsort((y, keys))
     repeats = (jnp.diff(keys[order]) == 0) & kept[order[1:]]

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.floats import nonzero
+from gaussjax.core.numerics.floats import nonzero
 from gaussjax.kernels import Kernel
 
 _GOLDEN = round(2**31 * (math.sqrt(5) - 1))  # as a fraction of 2³²
@@ -30,8 +30,11 @@ def neighbourhoods(kernel: Kernel, x: Array, weights: Array, size: int) -> Array
 
     A long lengthscale gets rows from all over, and a short one gets them as dense as they are.
     """
-    centres, std = scattered_rows(weights, min(_NEIGHBOURHOODS, size)), kernel._diagonal(x) ** 0.5
-    correlations = kernel._matrix(x[centres].T, x.T) / nonzero(std[centres, None] * std)
+    centres, std = (
+        scattered_rows(weights, min(_NEIGHBOURHOODS, size)),
+        kernel.evaluate_diagonal(x) ** 0.5,
+    )
+    correlations = kernel.evaluate_matrix(x[centres].T, x.T) / nonzero(std[centres, None] * std)
     nearness = jnp.log(jnp.clip(jnp.abs(correlations).max(0), jnp.finfo(x.dtype).tiny, _CORRELATED))
     scores = jnp.where(weights > 0, nearness + _draws(weights) / 16, -jnp.inf)
     return jax.lax.top_k(scores.astype(jnp.float32), size)[1]

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from gaussjax.core.control import choose
-from gaussjax.core.derivatives import detached
-from gaussjax.core.devices import lanes_in_turn
+from gaussjax.core.transforms.control import choose
+from gaussjax.core.transforms.derivatives import detached
+from gaussjax.core.transforms.devices import lanes_in_turn
 from gaussjax.gp.fitting.inducing import choose_inducing
 from gaussjax.gp.fitting.objective import Objective
 from gaussjax.gp.fitting.plan import Kind

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from gaussjax.core.floats import nonzero
-from gaussjax.core.moments import weighted_mean
+from gaussjax.core.numerics.floats import nonzero
+from gaussjax.core.numerics.moments import weighted_mean
 from gaussjax.gp.fitting.columns import Columns
 from gaussjax.gp.fitting.coordinates import target_scale
 from gaussjax.gp.fitting.lengthscales import Lengthscales
@@ -101,7 +101,7 @@ class Starts:
 
     def _signal_to_noise(self, params: Array) -> Array:
         gp, (x, _, weights) = self.coordinates.decode(params), self.objective.inspected
-        return (weights * gp.kernel._diagonal(x)).max() / nonzero(gp.noise)
+        return (weights * gp.kernel.evaluate_diagonal(x)).max() / nonzero(gp.noise)
 
     def _home(self) -> Array:
         """Smooth and noisy, in the data's units."""
@@ -115,7 +115,7 @@ class Starts:
         residual = y - gp._mean_at(x)
         scatter = target_scale(residual, kept) ** 2
         variance = scatter + weighted_mean(residual, kept) ** 2
-        kernel = gp.kernel._scaled_to(x, kept, variance, jnp.ones_like(variance))
+        kernel = gp.kernel.scaled_to_data(x, kept, variance, jnp.ones_like(variance))
         noise = 0.1 * scatter * weighted_mean(weights, kept)
         return coordinates.encode(gp._with(kernel=kernel, noise=noise))
 

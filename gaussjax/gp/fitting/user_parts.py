@@ -5,8 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from gaussjax.core.derivatives import detached
-from gaussjax.core.floats import eps, nonzero
+from gaussjax.core.checks.rounding import eps
+from gaussjax.core.numerics.floats import nonzero
+from gaussjax.core.transforms.derivatives import detached
 from gaussjax.gp.fitting.coordinates import Coordinates, TrainingRows
 from gaussjax.gp.process import Process
 from gaussjax.kernels import Kernel
@@ -43,7 +44,7 @@ def _power(kernel: Kernel, x: Array, wanted: str) -> Array:
     def covariances(logs: Array) -> Array:
         grown = {name: vars(kernel)[name] * jnp.exp(logs[k]) for k, name in enumerate(names)}
         a, b = jnp.exp(logs[-1]) * pairs
-        return jax.vmap(lambda a, b: kernel._with(**grown)._matrix(a[:, None], b[:, None])[0, 0])(
+        return jax.vmap(lambda a, b: kernel._with(**grown).evaluate_matrix(a[None], b[None])[0, 0])(
             a, b
         )
 

@@ -4,9 +4,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.control import when
-from gaussjax.core.faults import Fault, require
-from gaussjax.core.floats import eps
+from gaussjax.core.checks.faults import require
+from gaussjax.core.checks.rounding import eps
+from gaussjax.core.transforms.control import when
+from gaussjax.regression.faults import RegressionFault
 from gaussjax.regression.lasso.hessians import Stored
 from gaussjax.regression.lasso.problem import Problem
 
@@ -44,5 +45,7 @@ def refined(problem: Problem, hessian: Stored, coef: Array, thresholds: Array) -
         lambda: jax.lax.map(lane, (coef, thresholds, sizes)),
         (coef, jnp.zeros_like(coef)),
     )
-    require((flat**2).sum(1) < 1 / 4, Fault.NEARLY_DEPENDENT, jnp.argmax(jnp.abs(flat).max(0)))
+    require(
+        (flat**2).sum(1) < 1 / 4, RegressionFault.NEARLY_DEPENDENT, jnp.argmax(jnp.abs(flat).max(0))
+    )
     return coef

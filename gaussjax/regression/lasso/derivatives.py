@@ -4,8 +4,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.control import when
-from gaussjax.core.derivatives import derived_as
+from gaussjax.core.transforms.control import when
+from gaussjax.core.transforms.derivatives import derived_as
 from gaussjax.optim.implicit import at_quadratic_minimum
 from gaussjax.regression.design import Design
 from gaussjax.regression.lasso.hessians import Solver, Stored

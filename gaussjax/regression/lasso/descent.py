@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from gaussjax.core.control import choose, when
+from gaussjax.core.transforms.control import choose, when
 from gaussjax.optim.proximal import proximal_gradient, soft_threshold
 from gaussjax.regression.lasso.hessians import Implicit, Stored
 from gaussjax.regression.lasso.optimality import Point

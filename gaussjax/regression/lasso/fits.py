@@ -6,7 +6,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.arguments import (
+from gaussjax.core.calls.public import public
+from gaussjax.core.calls.pytree import saved_as
+from gaussjax.core.checks.arguments import (
     Folds,
     Integers,
     Parameter,
@@ -14,9 +16,8 @@ from gaussjax.core.arguments import (
     UncheckedRows,
     Weights,
 )
-from gaussjax.core.checks import check_penalty
-from gaussjax.core.folds import Validation, split_weights
-from gaussjax.core.public import public
+from gaussjax.core.checks.values import check_penalty
+from gaussjax.folds import Validation, split_weights
 from gaussjax.regression.design import Design, LinearFit
 from gaussjax.regression.lasso.derivatives import differentiable
 from gaussjax.regression.lasso.folds import shared_moments
@@ -26,6 +27,7 @@ from gaussjax.regression.lasso.search import Folded, cross_validate
 from gaussjax.regression.lasso.solver import Solved
 
 
+@saved_as("regression.LassoFit")
 class LassoFit(LinearFit):
     """A lasso or elastic net. Coefficients that the penalty removes are exactly 0.
 
@@ -44,6 +46,7 @@ class LassoFit(LinearFit):
     steps: Array
 
 
+@saved_as("regression.LassoPath")
 class LassoPath(LinearFit):
     """As ``LassoFit``. ``coef``, ``intercept``, ``gap`` and predictions go by penalty."""
 
@@ -54,6 +57,7 @@ class LassoPath(LinearFit):
     steps: Array
 
 
+@saved_as("regression.LassoCVFit")
 class LassoCVFit(LassoFit):
     """The lasso with the least cross-validated error.
 

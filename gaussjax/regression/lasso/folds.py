@@ -5,8 +5,8 @@ from collections.abc import Callable
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.control import when
-from gaussjax.core.moments import mirrored, upper_scatter
+from gaussjax.core.numerics.moments import mirrored, upper_scatter
+from gaussjax.core.transforms.control import when
 from gaussjax.regression.design import Design
 from gaussjax.regression.lasso.problem import has_few_columns
 

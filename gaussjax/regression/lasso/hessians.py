@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from gaussjax.core.floats import eps
-from gaussjax.core.lapack import cholesky
-from gaussjax.core.linalg import solve_factored, times
-from gaussjax.core.moments import column_scatter, gram
+from gaussjax.core.checks.rounding import eps
+from gaussjax.core.numerics.lapack import cholesky
+from gaussjax.core.numerics.linalg import solve_factored, times
+from gaussjax.core.numerics.moments import column_scatter, gram
 
 Solver = Callable[[Array], Array]
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.floats import eps
+from gaussjax.core.checks.rounding import eps
 
 
 class Point(NamedTuple):

@@ -4,9 +4,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.checks import check_penalty
-from gaussjax.core.faults import Fault, require
-from gaussjax.core.floats import nonzero
+from gaussjax.core.checks.faults import require
+from gaussjax.core.checks.values import check_penalty
+from gaussjax.core.numerics.floats import nonzero
+from gaussjax.regression.faults import RegressionFault
 from gaussjax.regression.lasso.cancelling import refined
 from gaussjax.regression.lasso.hessians import Stored
 from gaussjax.regression.lasso.problem import Problem
@@ -40,7 +41,9 @@ def solve_rows(
 
     least = problem.thresholds(jnp.where(rows > 0, rows, jnp.inf).min(0))
     lost = (least + problem.ridge < LEAST_THRESHOLD).sum(dtype=least.dtype)
-    require(lost + problem.design.intercept <= problem.design.count, Fault.PENALTY_UNRESOLVED)
+    require(
+        lost + problem.design.intercept <= problem.design.count, RegressionFault.PENALTY_UNRESOLVED
+    )
     coef = found.coef
     if isinstance(problem.hessian, Stored):
         coef = refined(problem, problem.hessian, coef, problem.thresholds(rows))

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.floats import nonzero, safe_sqrt
+from gaussjax.core.numerics.floats import nonzero, safe_sqrt
 from gaussjax.regression.design import Design, varies
 from gaussjax.regression.lasso.hessians import Implicit, Stored
 from gaussjax.regression.lasso.optimality import Point

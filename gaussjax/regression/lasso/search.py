@@ -7,10 +7,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.control import choose
-from gaussjax.core.derivatives import derived_as
-from gaussjax.core.faults import first_fault, inherit, map_checked, recording
-from gaussjax.core.floats import nonzero
+from gaussjax.core.checks.faults import first_fault, inherit, recording
+from gaussjax.core.checks.loops import map_checked
+from gaussjax.core.numerics.floats import nonzero
+from gaussjax.core.transforms.control import choose
+from gaussjax.core.transforms.derivatives import derived_as
 from gaussjax.regression.design import Design
 from gaussjax.regression.lasso.derivatives import differentiable
 from gaussjax.regression.lasso.folds import Moments, held_out_error, shared_moments

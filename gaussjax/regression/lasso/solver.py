@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from gaussjax.core.control import choose
+from gaussjax.core.transforms import tuning
+from gaussjax.core.transforms.control import choose
 from gaussjax.regression.lasso.descent import Round, descend
 from gaussjax.regression.lasso.hessians import Stored, step_size
 from gaussjax.regression.lasso.optimality import Point
@@ -44,7 +45,7 @@ class _Stage(NamedTuple):
 def solve(problem: Problem, penalties: Array, tol: Array | None, max_steps: Array) -> Solved:
     """Solve for each row of ``penalties``. They should fall, so that each starts near the last."""
     count, few = len(penalties), isinstance(problem.hessian, Stored)
-    widest = 10 if jax.default_backend() == "cpu" else 128 if few else 25
+    widest = tuning.penalties_at_once(few)
     blocks = math.ceil(count / widest)
     lanes = math.ceil(count / blocks)
     padded = jnp.pad(penalties, ((0, blocks * lanes - count), (0, 0)), mode="edge")

@@ -1,0 +1,1 @@
+"""Values, and the wrapper that makes a formula into a public call."""

@@ -1,0 +1,1 @@
+"""Faults, shapes, the conversion of input, and memory."""

@@ -1,0 +1,1 @@
+"""Factorisations, moments and special functions."""

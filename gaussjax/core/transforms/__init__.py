@@ -1,0 +1,1 @@
+"""Derivative rules, branches, blocks and devices: what formulas need of JAX."""

@@ -1,0 +1,1 @@
+"""The ways to do a Gaussian process's linear algebra, behind one interface."""
