@@ -70,7 +70,8 @@ def _by_projection(
         volume = known.half_log_pseudo_det() + jnp.where(possible, 0, jnp.inf)
         log_prob = _log_prob(white, known.pivots() > 0, volume)
     else:
-        white = (known := known.filled()).whiten(row - mean)
+        known = known.filled()
+        white = known.whiten(row - mean)
         log_prob = _log_prob(white, seen, known.half_log_det())
     return Completion(jnp.where(seen, row, mean + shift(white)), left, log_prob)
 

@@ -33,7 +33,7 @@ def as_index(index: Any, mean: Array, columns: tuple[str, ...] | None) -> Any:
     return Known((known % d).tolist()) if valid and len(set(known % d)) == len(known) else index
 
 
-def check_labels(values: Any, index: Any, d: int, columns: tuple[str, ...] | None) -> None:
+def check_labels(values: Any, index: object, d: int, columns: tuple[str, ...] | None) -> None:
     """Raise if ``values`` is a Series whose labels name other coordinates than ``index`` does."""
     if len(getattr(values, "axes", ())) != 1 or is_traced(index):
         return

@@ -18,6 +18,10 @@ from gaussjax.distributions.resolution import require_fine_mean
 def kl_divergence(p: Gaussian, q: Gaussian) -> Array:
     """KL(p ‖ q), in nats. ``q`` must have full rank; if ``p`` does not, it is infinite.
 
+    For ``p = N(μ₁, Σ₁)`` and ``q = N(μ₂, Σ₂)``:
+
+        2 KL = tr(inv(Σ₂) Σ₁) - d + (μ₁ - μ₂)ᵀ inv(Σ₂) (μ₁ - μ₂) + log(det Σ₂ / det Σ₁)
+
     Examples:
         >>> print(gj.kl_divergence(gj.Gaussian(0.0, 1.0), gj.Gaussian(2.0, 1.0)))
         2.0
@@ -33,7 +37,15 @@ def kl_divergence(p: Gaussian, q: Gaussian) -> Array:
 
 @public
 def wasserstein_distance(p: Gaussian, q: Gaussian) -> Array:
-    """The 2-Wasserstein distance W₂, not squared. Either Gaussian may be singular."""
+    """The 2-Wasserstein distance W₂ between ``p`` and ``q``, not squared. Either may be singular.
+
+        W₂² = ‖μ₁ - μ₂‖² + tr(Σ₁ + Σ₂ - 2 √(√Σ₁ Σ₂ √Σ₁))
+
+    Examples:
+        >>> p, q = gj.Gaussian(0.0, 1.0), gj.Gaussian(3.0, 25.0)
+        >>> print(f"{gj.wasserstein_distance(p, q):.3f}")  # √(3² + (5 - 1)²)
+        5.000
+    """
     a, b = _alike(p, q)
     squared = ((p.mean - q.mean) ** 2).sum() + a.squared_bures(b)
     require_fine_mean(q.mean, squared + b.variances().sum())

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
@@ -29,11 +28,13 @@ from gaussjax.distributions.faults import DistributionFault
 
 @saved_as("distributions.Gaussian")
 class Gaussian(Result):
-    """A multivariate normal distribution. Points are ``(..., d)``.
+    """The multivariate normal distribution N(μ, Σ). Points are ``(..., d)``.
+
+        p(x) = exp(-(x - μ)ᵀ inv(Σ) (x - μ) / 2) / √det(2π Σ)
 
     Args:
-        mean: ``(d,)``, or a scalar for all coordinates.
-        cov: A ``(d, d)`` matrix, a vector of variances or one variance. The last two cost O(d).
+        mean: μ, ``(d,)``, or a scalar for all coordinates.
+        cov: Σ: a ``(d, d)`` matrix, a vector of variances or one variance. The last two cost O(d).
             It may also be a ``Covariance`` of your own.
         allow_singular: Whether ``cov`` may be singular. The density is then that on the support,
             and 0 off it.
@@ -64,7 +65,12 @@ class Gaussian(Result):
     @staticmethod
     @public_entrywise
     def from_precision(mean: Data, precision: Data) -> "Gaussian":
-        """From the inverse of the covariance: a matrix, a vector or a scalar."""
+        """``N(mean, inv(precision))``, from ``mean`` and a matrix, vector or scalar ``precision``.
+
+        Examples:
+            >>> gj.Gaussian.from_precision([1.0, 2.0], [4.0, 0.25])
+            Gaussian(mean=[1, 2], cov=[0.25, 4])
+        """
         mean, precision = given.broadcast("mean", mean, "precision", precision)
         # In reverse order the precision's factor is upper, so the covariance's comes out lower.
         return Gaussian._of(
@@ -74,7 +80,16 @@ class Gaussian(Result):
     @staticmethod
     @public_entrywise
     def from_cholesky(mean: Data, factor: Data) -> "Gaussian":
-        """From a lower-triangular ``factor @ factor.T``, or from standard deviations."""
+        """``N(mean, L Lᵀ)``.
+
+        Args:
+            mean: ``(d,)`` or a scalar.
+            factor: The lower-triangular L, or standard deviations.
+
+        Examples:
+            >>> gj.Gaussian.from_cholesky([0.0, 0.0], [[2.0, 0.0], [1.0, 1.0]])
+            Gaussian(mean=[0, 0], cov=[[4, 2], [2, 2]])
+        """
         mean, factor = given.broadcast("mean", mean, "factor", factor)
         if factor.ndim == 2:
             require(jnp.triu(factor, 1) == 0, DistributionFault.NOT_TRIANGULAR, "factor")
@@ -83,15 +98,21 @@ class Gaussian(Result):
         require(cov.pivots() != 0, InputFault.NOT_POSITIVE_DEFINITE, "factor")
         return Gaussian._of(mean, cov.scaled(jnp.sign(cov.pivots())))
 
-    def replace(self, **changes: Any) -> "Gaussian":
-        """A copy with a new ``mean``, ``cov`` or ``allow_singular``, checked as a new one is."""
+    def replace(self, **changes: ArrayLike | Covariance) -> "Gaussian":
+        """A copy with ``changes`` to ``mean``, ``cov`` or ``allow_singular``, checked anew.
+
+        Examples:
+            >>> gj.Gaussian(0.0, 4.0).replace(mean=1.0)
+            Gaussian(mean=[1], cov=[4])
+        """
         changes = {"allow_singular": self.allow_singular} | changes
         if isinstance(changes.get("cov"), Covariance):
             changes = {"mean": self.mean} | changes
         both = {"mean", "cov"} <= set(changes)
-        return (Gaussian if both else self._replaced)(**changes)._with(columns=self.columns)
+        build: Callable[..., Gaussian] = Gaussian if both else self._replaced
+        return build(**changes)._with(columns=self.columns)
 
-    def _shown(self) -> dict[str, Any]:
+    def _shown(self) -> dict[str, object]:
         singular = {"allow_singular": True} if self.allow_singular else {}
         cov = self._cov.printed()
         return {"mean": self.mean, "cov": self.cov if cov is None else cov} | singular
@@ -126,22 +147,44 @@ class Gaussian(Result):
 
     @public
     def dense(self) -> "Gaussian":
-        """The same distribution in the full form that ``affine`` and ``observe`` return."""
+        """The same distribution in the full form that ``affine`` and ``observe`` return.
+
+        Examples:
+            >>> gj.Gaussian([0.0, 0.0], [1.0, 4.0]).dense()
+            Gaussian(mean=[0, 0], cov=[[1, 0], [0, 4]])
+        """
         return self._of(self.mean, Dense(self._cov.cholesky()), self.allow_singular)
 
     @public_entrywise
     def log_prob(self, x: Unchecked) -> Array:
-        """The log density at each point."""
+        """The log density at each point of ``x``, which is ``(..., d)``.
+
+            log p(x) = -((x - μ)ᵀ inv(Σ) (x - μ) + log det Σ + d log 2π) / 2
+
+        Examples:
+            >>> print(f"{gj.Gaussian(0.0, 1.0).log_prob(0.0):.3f}")  # -log(2π) / 2
+            -0.919
+        """
         return -(self._squared_distance(x) + self._rank() * LOG_2PI) / 2 - self._half_log_det()
 
     @public_entrywise
     def squared_mahalanobis(self, x: Unchecked) -> Array:
-        """``(x - mean)ᵀ inv(cov) (x - mean)`` for each point. It is infinite off the support."""
+        """``(x - μ)ᵀ inv(Σ) (x - μ)`` for each point of ``x``. It is infinite off the support.
+
+        Examples:
+            >>> print(gj.Gaussian([0.0, 0.0], [1.0, 4.0]).squared_mahalanobis([3.0, 4.0]))
+            13.0
+        """
         return self._squared_distance(x)
 
     @public_entrywise
     def whiten(self, x: Data) -> Array:
-        """``inv(cholesky) (x - mean)``, which is standard normal if ``x`` is a draw."""
+        """``inv(L) (x - μ)``, with L the Cholesky factor. It is standard normal if ``x`` is a draw.
+
+        Examples:
+            >>> print(gj.Gaussian([0.0, 0.0], [1.0, 4.0]).whiten([3.0, 4.0]))
+            [3. 2.]
+        """
         x = self._points(x)
         if not self.allow_singular:
             return self._factored.whiten_queries(x - self.mean)
@@ -151,41 +194,92 @@ class Gaussian(Result):
 
     @public_entrywise
     def sample(self, key: Array, shape: int | Sequence[int] = ()) -> Array:
-        """Draws, of shape ``(*shape, d)``. They are differentiable in the mean and covariance."""
+        """Draws ``μ + L z``, with z standard normal. They are differentiable in μ and Σ.
+
+        Args:
+            key: A JAX random key.
+            shape: The leading axes of the result, which is ``(*shape, d)``.
+
+        Examples:
+            >>> gj.Gaussian([0.0, 0.0], [1.0, 4.0]).sample(jax.random.key(0), 5).shape
+            (5, 2)
+        """
         return self.mean + self._cov.draw(key, draw_shape(shape))
 
     @public_entrywise
     def entropy(self) -> Array:
-        """The differential entropy, in nats."""
+        """The differential entropy ``log det(2πe Σ) / 2``, in nats.
+
+        Examples:
+            >>> print(f"{gj.Gaussian(0.0, 1.0).entropy():.3f}")
+            1.419
+        """
         require(self.allow_singular | self._cov.has_full_rank(), DistributionFault.SINGULAR)
         return self._rank() * (1 + LOG_2PI) / 2 + self._half_log_det()
 
     @public
     def principal_axes(self) -> geometry.PrincipalAxes:
-        """``(variances, axes)``: the eigenvalues, largest first, and eigenvectors as columns."""
+        """``(variances, axes)``: Σ's eigenvalues, largest first, and its eigenvectors as columns.
+
+        Examples:
+            >>> belief = gj.Gaussian([0.0, 0.0], [[2.0, 1.0], [1.0, 2.0]])
+            >>> print(belief.principal_axes().variances.round(3))
+            [3. 1.]
+        """
         return geometry.principal_axes(self._factored)
 
     @public
     def ellipse(self, mass: Parameter = 0.95) -> geometry.Ellipse:
-        """``(centre, radii, axes)`` of the smallest region that holds ``mass``."""
+        """``(centre, radii, axes)`` of the smallest region that holds the probability ``mass``.
+
+        The radii are ``√(q λ)``, for Σ's eigenvalues λ and the chi-squared quantile q of ``mass``.
+
+        Examples:
+            >>> print(gj.Gaussian([0.0, 0.0], [1.0, 4.0]).ellipse(0.95).radii.round(2))  # q = 5.99
+            [4.9  2.45]
+        """
         check_mass(mass)
         return geometry.ellipse(self.mean, self._factored, mass)
 
-    def marginal(self, index: Any) -> "Gaussian":
-        """The Gaussian of the coordinates at ``index``: positions, a slice or a mask."""
+    def marginal(self, index: ArrayLike | slice) -> "Gaussian":
+        """``N(μ₁, Σ₁₁)``, where 1 is the coordinates at ``index``: positions, a slice or a mask.
+
+        Examples:
+            >>> gj.Gaussian([1.0, 5.0], [[2.0, 1.0], [1.0, 4.0]]).marginal(1)
+            Gaussian(mean=[5], cov=[[4]])
+        """
         return self._marginal(conditioning.as_index(index, vars(self)["mean"], self.columns))
 
-    def condition(self, index: Any, values: Any) -> "Gaussian":
-        """The Gaussian of the other coordinates, given ``values`` for those at ``index``."""
-        index = conditioning.as_index(index, mean := vars(self)["mean"], self.columns)
+    def condition(self, index: ArrayLike | slice, values: ArrayLike) -> "Gaussian":
+        """The Gaussian of the other coordinates x₂, given the coordinates x₁.
+
+            mean = μ₂ + Σ₂₁ inv(Σ₁₁) (x₁ - μ₁)
+            cov  = Σ₂₂ - Σ₂₁ inv(Σ₁₁) Σ₁₂
+
+        Args:
+            index: Which coordinates are known: positions, a slice or a mask.
+            values: x₁, in the order of ``index``.
+
+        Examples:
+            >>> gj.Gaussian([0.0, 0.0], [[2.0, 1.0], [1.0, 2.0]]).condition(0, 1.0)
+            Gaussian(mean=[0.5], cov=[[1.5]])
+        """
+        mean = vars(self)["mean"]
+        index = conditioning.as_index(index, mean, self.columns)
         conditioning.check_labels(values, index, mean.shape[-1], self.columns)
         return self._condition(index, values)
 
     @public
     def impute(self, x: Unchecked) -> tuple[Array, Array]:
-        """Means and variances for the NaN in each row, given the rest of that row.
+        """Means and variances for the NaN in each row of ``x``, by ``condition`` on the rest of it.
 
         Observed entries come back as they are, with variance 0. The pattern may be traced.
+
+        Examples:
+            >>> belief = gj.Gaussian([0.0, 0.0], [[2.0, 1.0], [1.0, 2.0]])
+            >>> means, variances = belief.impute([1.0, np.nan])
+            >>> print(means.round(3), variances.round(3))
+            [1.  0.5] [0.  1.5]
         """
         mean, var, log_prob = self._complete(x)
         require(log_prob > -jnp.inf, DistributionFault.IMPOSSIBLE_VALUES, "x")
@@ -193,16 +287,31 @@ class Gaussian(Result):
 
     @public
     def marginal_log_prob(self, x: Unchecked) -> Array:
-        """The log density of the entries that are not NaN. It is 0 for a row that has none."""
-        return self._complete(x)[2]
+        """The log density of the entries of ``x`` that are not NaN. It is 0 for a row with none.
+
+        Examples:
+            >>> belief = gj.Gaussian([0.0, 0.0], [1.0, 4.0])
+            >>> print(f"{belief.marginal_log_prob([0.0, np.nan]):.3f}")  # log N(0 | 0, 1)
+            -0.919
+        """
+        _, _, log_prob = self._complete(x)
+        return log_prob
 
     @public_entrywise
     def affine(
         self, matrix: Parameter, noise: Parameter = None, offset: Parameter = None
     ) -> "Gaussian":
-        """The distribution of ``y = matrix @ x + offset + noise``.
+        """The distribution ``N(A μ + b, A Σ Aᵀ + R)`` of ``y = A x + b + noise``.
 
-        ``noise`` is a covariance matrix, a vector of variances or one variance. It may be singular.
+        Args:
+            matrix: A, ``(m, d)``.
+            noise: R: a covariance matrix, a vector of variances or one variance. It may be
+                singular.
+            offset: b, ``(m,)`` or a scalar.
+
+        Examples:
+            >>> gj.Gaussian([1.0, 2.0], [1.0, 4.0]).affine([[1.0, 1.0]], noise=4.0)
+            Gaussian(mean=[3], cov=[[9]])
         """
         matrix = linear_system.check_system(len(self.mean), matrix, noise, offset)
         mean = matrix @ self.mean + (0 if offset is None else offset)
@@ -219,15 +328,23 @@ class Gaussian(Result):
         *,
         weights: Weights = None,
     ) -> "Gaussian":
-        """The posterior of x, given the readings ``y = matrix @ x + offset + noise``.
+        """The posterior of x, given the readings ``y = A x + b + noise``: the Kalman update.
+
+            gain = Σ Aᵀ inv(A Σ Aᵀ + R)
+            mean = μ + gain (y - A μ - b)
+            cov  = Σ - gain A Σ
 
         Args:
             y: The readings, ``(m,)``.
-            matrix: ``(m, d)``.
-            noise: A covariance matrix, a vector of variances or one variance. The last two cost
+            matrix: A, ``(m, d)``.
+            noise: R: a covariance matrix, a vector of variances or one variance. The last two cost
                 O(m). It may be singular: a variance of 0 makes a reading exact.
-            offset: ``(m,)`` or a scalar.
+            offset: b, ``(m,)`` or a scalar.
             weights: They divide the noise, and 0 drops a reading whatever it holds.
+
+        Examples:
+            >>> gj.Gaussian(0.0, 1.0).observe(y=4.0, matrix=1.0, noise=3.0)  # The gain is 1/4.
+            Gaussian(mean=[1], cov=[[0.75]])
         """
         matrix = linear_system.check_system(len(self.mean), matrix, noise, offset)
         y, matrix, weights, offset = linear_system.check_readings(y, matrix, offset, weights)
@@ -286,7 +403,7 @@ class Gaussian(Result):
         require(~jnp.isnan(squared), DistributionFault.MISSING_ENTRIES)  # This saves a pass over x.
         return squared
 
-    def _rank(self) -> Any:
+    def _rank(self) -> Array | int:
         if self.allow_singular:
             return (self._factored.pivots() > 0).sum().astype(self.mean.dtype)
         return len(self.mean)

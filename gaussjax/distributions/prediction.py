@@ -53,19 +53,45 @@ class Prediction(Result):
 
     @public
     def latent_interval(self, mass: Parameter = 0.95) -> tuple[Array, Array]:
-        """The central ``(lower, upper)`` that holds the function with probability ``mass``."""
+        """The central ``(lower, upper)`` that holds the function with probability ``mass``.
+
+        It is ``mean ± z latent_std``, for z the normal or Student-t quantile of ``(1 + mass) / 2``.
+
+        Examples:
+            >>> posterior = gj.GP(gj.kernels.RBF(), noise=1.0).condition([0.0], [2.0])
+            >>> prediction = posterior.predict([0.0])
+            >>> print(*np.round(prediction.latent_interval(0.95), 2))  # 1 ± 1.96 √0.5
+            [-0.39] [2.39]
+        """
         return self._interval(safe_sqrt(self.latent_var), mass)
 
     @public
     def observed_interval(self, mass: Parameter = 0.95) -> tuple[Array, Array]:
-        """The central ``(lower, upper)`` that holds a new observation with probability ``mass``."""
+        """The central ``(lower, upper)`` that holds a new observation with probability ``mass``.
+
+        It is ``mean ± z observed_std``, with z as in ``latent_interval``.
+
+        Examples:
+            >>> posterior = gj.GP(gj.kernels.RBF(), noise=1.0).condition([0.0], [2.0])
+            >>> prediction = posterior.predict([0.0])
+            >>> print(*np.round(prediction.observed_interval(0.95), 2))  # 1 ± 1.96 √1.5
+            [-1.4] [3.4]
+        """
         return self._interval(safe_sqrt(self.observed_var), mass)
 
     @public
     def log_prob(self, y: Unchecked, *, weights: Weights = None) -> Array:
-        """The log density of an observation at each point, and 0 where its weight is 0.
+        """``log N(y | mean, observed_var)`` at each point, or the Student-t's if there is a ``df``.
 
-        ``weights`` replace those that ``observed_var`` is for.
+        Args:
+            y: An observation for each point, ``(n,)``.
+            weights: They replace those that ``observed_var`` is for. A weight of 0 gives 0.
+
+        Examples:
+            >>> posterior = gj.GP(gj.kernels.RBF(), noise=1.0).condition([0.0], [2.0])
+            >>> prediction = posterior.predict([0.0])
+            >>> print(prediction.log_prob([1.0]).round(2))  # log N(1 | 1, 1.5)
+            [-1.12]
         """
         n, var, kept = len(self.mean), self.observed_var, True
         own = jnp.ones_like(var) if self._weights is None else self._weights

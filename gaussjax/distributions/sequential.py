@@ -9,7 +9,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -24,6 +24,9 @@ from gaussjax.core.transforms.control import when
 from gaussjax.core.transforms.derivatives import Push, with_rule
 from gaussjax.core.transforms.tuning import is_tiny
 from gaussjax.core.transforms.undefined import without_slope_in
+
+State = TypeVar("State")
+Output = TypeVar("Output")
 
 _MARGIN = 16  # of the tolerance over the rounding itself, which must not compound
 
@@ -40,7 +43,7 @@ class Posterior(NamedTuple):
     unread: Array  # for each coordinate, whether an exact reading stopped short of it
 
     def without_slopes(
-        self, value: Array, matrix: Array, noise: Array, entries: Any = True
+        self, value: Array, matrix: Array, noise: Array, entries: Array | bool = True
     ) -> Array:
         """``value``, which depends on the factor, with NaN for the derivatives that this lacks.
 
@@ -74,21 +77,28 @@ class _Step(NamedTuple):
     unread: Array
 
 
+class _Update(NamedTuple):
+    posterior: Posterior
+    readings: _Reading  # as they were taken
+    steps: _Step
+    silent_noise: Array  # the noise that was taken to be 0
+
+
 def one_at_a_time(
     factor: Array, matrix: Array, innovations: Array, noise: Array, rounding: Array, singular: bool
 ) -> Posterior:
     """The update by readings that differ from their prior means by ``innovations ± rounding``."""
     system = factor, matrix, innovations, noise, rounding
     update = functools.partial(_update, thorough=singular or len(matrix) > 2)
-    found = update(*system)[0]
+    found = update(*system).posterior
     shift = with_rule(functools.partial(_shift_rule, update), found.shift, found.shift, *system)
     return found._replace(shift=shift)
 
 
 def _update(
     factor: Array, matrix: Array, innovations: Array, noise: Array, rounding: Array, thorough: bool
-) -> tuple[Posterior, _Reading, _Step, Array]:
-    """Also the readings as they were taken, their steps, and the noise that was taken to be 0."""
+) -> _Update:
+    """Make the readings independent, if their noise is a matrix, and take each in turn."""
     readings = _Reading(matrix, jnp.abs(matrix), innovations, noise, rounding)
     silent, semidefinite = jnp.where(noise == 0, noise, 0), jnp.array(True)
     if noise.ndim == 2:
@@ -102,7 +112,8 @@ def _update(
             sizes @ rounding,
         )
         silent, semidefinite = found.unexplained(noise), found.semidefinite
-    readings = readings._replace(noise=jnp.where(exact := readings.noise == 0, 0, readings.noise))
+    exact = readings.noise == 0
+    readings = readings._replace(noise=jnp.where(exact, 0, readings.noise))
     if not _is_short(matrix):  # Exact readings go first, before rounding has gathered.
         order = jnp.argsort(~exact, stable=True)
         readings = jax.tree.map(lambda part: part[order], readings)
@@ -116,10 +127,12 @@ def _update(
     below = flushed(belief.factor, _tolerance(factor) * belief.terms)
     after = jnp.where(np.tri(len(factor), k=-1, dtype=bool), below, belief.factor)
     flags = steps.possible.all(), semidefinite, exact, steps.unread.any(0)
-    return Posterior(belief.shift, belief.travel, after, *flags), readings, steps, silent
+    return _Update(Posterior(belief.shift, belief.travel, after, *flags), readings, steps, silent)
 
 
-def _shift_rule(update: Any, push: Push, _: Array, shift: Array, *system: Array) -> Array:
+def _shift_rule(
+    update: Callable[..., _Update], push: Push, _: Array, shift: Array, *system: Array
+) -> Array:
     """The shift moves with the noise of exact readings too, unless one of them is repeated."""
     factor, matrix, _, noise, _ = system
 
@@ -128,7 +141,9 @@ def _shift_rule(update: Any, push: Push, _: Array, shift: Array, *system: Array)
         found = found._replace(unread=found.unread & (len(matrix) > 1))
         repeated = (steps.precision == 0).any()
         change = push(lambda shift, *s: found.without_slopes(shift, s[1], s[3], repeated))
-        change += _through_silent_noise(push(lambda _, *s: update(*s)[3]), readings, steps)
+        change += _through_silent_noise(
+            push(lambda _, *s: update(*s).silent_noise), readings, steps
+        )
         # Second derivatives in that noise would double the cost of a tiny filter's gradient.
         return change * found.without_slopes(jnp.ones((), shift.dtype), matrix, noise)
 
@@ -165,12 +180,15 @@ def _read(thorough: bool, belief: _Belief, reading: _Reading) -> tuple[_Belief, 
 
     The last column goes first, which keeps L' triangular. Running sums do every rotation.
     """
-    (shift, factor, terms, travel), (h, h_terms, innovation, noise, rounding) = belief, reading
-    f_rounding = _tolerance(factor) * (f_terms := h_terms @ terms)
+    shift, factor, terms, travel = belief
+    h, h_terms, innovation, noise, rounding = reading
+    f_terms = h_terms @ terms
+    f_rounding = _tolerance(factor) * f_terms
     f = flushed(h @ factor, f_rounding)
     variances, covariances = _tails(jnp.add, f**2, noise), _tails(jnp.add, factor * f)
     # Where a variance is 0, so is all that its inverse multiplies.
-    inverses = jax.lax.rsqrt(jnp.where(certain := variances == 0, 1, variances))
+    certain = variances == 0
+    inverses = jax.lax.rsqrt(jnp.where(certain, 1, variances))
     cos = jnp.where(certain[:-1], 1, (variances * inverses)[1:] * inverses[:-1])
     sin = f * inverses[:-1]
     after = jnp.tril(cos * factor - sin * inverses[1:] * covariances[:, 1:])
@@ -194,7 +212,7 @@ def _read(thorough: bool, belief: _Belief, reading: _Reading) -> tuple[_Belief, 
     return moved, _Step(gain, jnp.where(certain[0], 0, inverses[0] ** 2), possible, unread)
 
 
-def _tails(combine: Callable[[Array, Array], Array], array: Array, last: Any = 0) -> Array:
+def _tails(combine: Callable[[Array, Array], Array], array: Array, last: Array | int = 0) -> Array:
     """Along the last axis, and with ``last`` appended, the sum or maximum of each tail."""
     padded = jnp.concatenate([array, jnp.full_like(array[..., :1], last)], -1)
     if not is_tiny(array.shape[-1]):
@@ -214,16 +232,18 @@ def _through_silent_noise(noise: Array, readings: _Reading, steps: _Step) -> Arr
     zeros = jnp.zeros_like(gains[0])
 
     def filtered(values: Array) -> tuple[Array, Array]:
-        def step(shift: Array, part: Any) -> tuple[Array, Array]:
-            surprise = part[0] - part[1] @ shift
-            return shift + part[2] * surprise, surprise
+        def step(shift: Array, part: tuple[Array, ...]) -> tuple[Array, Array]:
+            value, row, gain = part
+            innovation = value - row @ shift
+            return shift + gain * innovation, innovation
 
         return _sweep(step, zeros, (values, rows, gains))
 
     def explained(values: Array) -> Array:
-        def step(total: Array, part: Any) -> tuple[Array, Array]:
-            weight = part[0] - part[2] @ total
-            return total + part[1] * weight, weight
+        def step(total: Array, part: tuple[Array, ...]) -> tuple[Array, Array]:
+            value, row, gain = part
+            weight = value - gain @ total
+            return total + row * weight, weight
 
         parts = filtered(values)[1] * steps.precision, rows, gains
         solved = _sweep(step, zeros, jax.tree.map(lambda part: part[::-1], parts))[1][::-1]
@@ -236,11 +256,13 @@ def _is_short(rows: Array) -> bool:
     return is_tiny(len(rows)) and rows.size <= tuning.UNROLLED_ENTRIES
 
 
-def _sweep(step: Callable[[Any, Any], Any], state: Any, parts: tuple[Array, ...]) -> Any:
+def _sweep(
+    step: Callable[[State, Any], tuple[State, Output]], state: State, parts: tuple[Array, ...]
+) -> tuple[State, Output]:
     """A scan over readings, in which readings of zeros do nothing. ``parts[1]`` is ``(m, d)``."""
     if is_tiny(m := len(parts[1])):
 
-        def indexed(state: Any, i: Any) -> Any:
+        def indexed(state: State, i: Array | int) -> tuple[State, Output]:
             return step(state, jax.tree.map(lambda part: part[i], parts))
 
         return in_turn(indexed, state, m, _is_short(parts[1]))

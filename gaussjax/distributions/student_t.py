@@ -21,11 +21,17 @@ from gaussjax.distributions.scaled import Scaled, require_df
 class StudentT(Scaled):
     """A Gaussian whose variance is uncertain, which gives it heavy tails.
 
+        p(x) ∝ (1 + (x - μ)ᵀ inv(Σ) (x - μ) / ν)^(-(ν + d) / 2)
+
     Args:
-        df: The degrees of freedom, above 0.
-        loc: The centre, ``(d,)`` or a scalar.
-        scale: A matrix, its diagonal, a scalar or a ``Covariance``. The covariance is
+        df: The degrees of freedom ν, above 0.
+        loc: The centre μ, ``(d,)`` or a scalar.
+        scale: Σ: a matrix, its diagonal, a scalar or a ``Covariance``. The covariance is
             ``df / (df - 2)`` times it.
+
+    Examples:
+        >>> print(gj.StudentT(df=4.0, loc=0.0, scale=1.0).cov)
+        [[2.]]
     """
 
     loc: Array
@@ -55,7 +61,17 @@ class StudentT(Scaled):
 
     @public
     def log_prob(self, x: Data) -> Array:
-        """The log density at ``x``, which is ``(..., d)``."""
+        """The log density at ``x``, which is ``(..., d)``.
+
+        With m the squared Mahalanobis distance ``(x - μ)ᵀ inv(Σ) (x - μ)``:
+
+            p(x) = Γ((ν + d) / 2) / (Γ(ν / 2) √det(νπ Σ)) (1 + m / ν)^(-(ν + d) / 2)
+
+        Examples:
+            >>> cauchy = gj.StudentT(df=1.0, loc=0.0, scale=1.0)
+            >>> print(f"{cauchy.log_prob(0.0):.3f}")  # -log π
+            -1.145
+        """
         d = len(self.loc)
         self._scale.require_resolved(self.loc)
         squared = self._scale.squared_distance(as_points(x, d), self.loc)
@@ -63,7 +79,18 @@ class StudentT(Scaled):
 
     @public
     def sample(self, key: Array, shape: int | Sequence[int] = ()) -> Array:
-        """Draws, of shape ``(*shape, d)``. They are differentiable in all three parameters."""
+        """Draws ``μ + z √(ν / u)``, with z from N(0, Σ) and u from χ²(ν).
+
+        They are differentiable in all three parameters.
+
+        Args:
+            key: A JAX random key.
+            shape: The leading axes of the result, which is ``(*shape, d)``.
+
+        Examples:
+            >>> gj.StudentT(df=4.0, loc=0.0, scale=1.0).sample(jax.random.key(0), 5).shape
+            (5, 1)
+        """
         shape, (first, second), half = draw_shape(shape), jax.random.split(key), self.df / 2
         gaps = self._scale.draw(first, shape)
         return self.loc + gaps * jnp.exp(-log_unit_gamma(second, half, gaps[..., :1]) / 2)

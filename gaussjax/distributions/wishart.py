@@ -33,7 +33,14 @@ class _MatrixDistribution(Scaled, ABC):
 
     @public
     def log_prob(self, x: Data) -> Array:
-        """The log density at ``x``, which is ``(..., d, d)`` and positive definite."""
+        """The log density at ``x``, which is ``(..., d, d)`` and positive definite.
+
+        The class's docstring has the formula.
+
+        Examples:
+            >>> print(f"{gj.Wishart(df=2.0, scale=1.0).log_prob([[2.0]]):.3f}")  # χ²(2): -1 - log 2
+            -1.693
+        """
         d = self._scale.size
         expect_shape("x", x, (..., d, d))
         values = map_checked(
@@ -43,7 +50,16 @@ class _MatrixDistribution(Scaled, ABC):
 
     @public
     def sample(self, key: Array, shape: int | Sequence[int] = ()) -> Array:
-        """Draws, of shape ``(*shape, d, d)``. They are differentiable in both parameters."""
+        """Draws, by Bartlett's decomposition. They are differentiable in both parameters.
+
+        Args:
+            key: A JAX random key.
+            shape: The leading axes of the result, which is ``(*shape, d, d)``.
+
+        Examples:
+            >>> gj.Wishart(df=3.0, scale=[1.0, 4.0]).sample(jax.random.key(0), 5).shape
+            (5, 2, 2)
+        """
         roots = self._sample_roots(key, draw_shape(shape))
         return roots @ roots.mT
 
@@ -78,7 +94,18 @@ class _MatrixDistribution(Scaled, ABC):
 
 @saved_as("distributions.Wishart")
 class Wishart(_MatrixDistribution):
-    """The scatter matrix of ``df`` Gaussian rows with covariance ``scale``. Any ``df > d - 1``."""
+    """The distribution of ``Σ xᵢ xᵢᵀ``, the scatter matrix of ν rows drawn from N(0, S).
+
+        p(X) ∝ det(X)^((ν - d - 1) / 2) exp(-tr(inv(S) X) / 2)
+
+    Args:
+        df: The degrees of freedom ν, any number above ``d - 1``.
+        scale: S: a ``(d, d)`` matrix, its diagonal, or a scalar if d is 1.
+
+    Examples:
+        >>> print(gj.Wishart(df=3.0, scale=[1.0, 4.0]).mean.diagonal())
+        [ 3. 12.]
+    """
 
     __init__ = _MatrixDistribution.__init__
 
@@ -103,7 +130,18 @@ class Wishart(_MatrixDistribution):
 
 @saved_as("distributions.InverseWishart")
 class InverseWishart(_MatrixDistribution):
-    """The conjugate prior of a covariance matrix. Any ``df > d - 1``."""
+    """The conjugate prior of a covariance matrix X, whose inverse is ``Wishart(ν, inv(S))``.
+
+        p(X) ∝ det(X)^(-(ν + d + 1) / 2) exp(-tr(S inv(X)) / 2)
+
+    Args:
+        df: The degrees of freedom ν, any number above ``d - 1``.
+        scale: S: a ``(d, d)`` matrix, its diagonal, or a scalar if d is 1.
+
+    Examples:
+        >>> print(gj.InverseWishart(df=5.0, scale=[1.0, 4.0]).mean.diagonal())  # S / (ν - d - 1)
+        [0.5 2. ]
+    """
 
     __init__ = _MatrixDistribution.__init__
 
