@@ -42,7 +42,20 @@ from gaussjax.estimation.faults import EstimationFault
 def mean_posterior(
     prior: Gaussian, x: UncheckedRows, cov: Parameter, *, weights: Weights = None
 ) -> Gaussian:
-    """The posterior of the mean of the rows, whose covariance ``cov`` is known."""
+    """The posterior ``N(m, V)`` of the mean of N rows, whose covariance Σ is known.
+
+        inv(V) = inv(V₀) + N inv(Σ)        m = V (inv(V₀) m₀ + N inv(Σ) x̄)
+
+    Args:
+        prior: ``N(m₀, V₀)``.
+        x: The rows, ``(n, d)`` or ``(n,)``, with mean x̄.
+        cov: Σ: a matrix, a vector of variances or one variance.
+        weights: How many times each row counts.
+
+    Examples:
+        >>> gj.mean_posterior(gj.Gaussian(0.0, 1.0), [2.0, 4.0, 6.0], cov=1.0)
+        Gaussian(mean=[3], cov=[[0.25]])
+    """
     d = len(prior.mean)
     expect_columns(x, d)
     _, cov = given.broadcast("mean", prior.mean, "cov", cov)
@@ -65,7 +78,20 @@ def mean_posterior(
 def cov_posterior(
     prior: InverseWishart, x: Rows, mean: Parameter, *, weights: Weights = None
 ) -> InverseWishart:
-    """The posterior of the covariance of the rows, whose ``mean`` is known."""
+    """The posterior of the covariance of N rows, whose mean μ is known.
+
+        df = ν₀ + N        scale = S₀ + Σ wᵢ (xᵢ - μ) (xᵢ - μ)ᵀ
+
+    Args:
+        prior: ``InverseWishart(ν₀, S₀)``.
+        x: The rows, ``(n, d)`` or ``(n,)``.
+        mean: μ, ``(d,)`` or a scalar.
+        weights: How many times each row counts.
+
+    Examples:
+        >>> gj.cov_posterior(gj.InverseWishart(df=3.0, scale=1.0), [2.0, 4.0, 6.0], mean=4.0)
+        InverseWishart(df=6, scale=[[9]])
+    """
     d = prior._scale.size
     expect_columns(x, d)
     expect_shape("mean", mean, (d,), (), because=f"The prior has {d} coordinates.")
@@ -75,16 +101,20 @@ def cov_posterior(
 
 @saved_as("estimation.NormalInverseWishart")
 class NormalInverseWishart(Scaled):
-    """The conjugate prior of a Gaussian's mean and covariance together.
+    """The conjugate prior of a Gaussian's mean μ and covariance Σ together.
 
-    The covariance is ``InverseWishart(df, scale)``, and given it the mean is Gaussian about ``loc``
-    with that covariance over ``count``.
+        Σ ~ InverseWishart(ν, S)        μ | Σ ~ N(m, Σ / κ)
+
+    Args:
+        loc: m, ``(d,)`` or a scalar.
+        count: κ, above 0: how many rows the belief in m is worth.
+        df: ν, above ``d - 1``.
+        scale: S: a matrix, its diagonal or a scalar.
 
     Examples:
-        >>> x = np.array([[1.0, 2.0], [2.0, 1.0], [4.0, 5.0]])
-        >>> posterior = gj.NormalInverseWishart.weakly_informative(x).update(x)
-        >>> print(posterior.predictive().df)
-        6.0
+        >>> prior = gj.NormalInverseWishart(loc=0.0, count=1.0, df=5.0, scale=40.0)
+        >>> prior.update([2.0, 4.0, 6.0]).predictive()
+        StudentT(df=8, loc=[3], scale=[[9.375]])
     """
 
     _scale: Factored
@@ -101,6 +131,14 @@ class NormalInverseWishart(Scaled):
 
         It has ``df = d + 2``, the least whole number at which the covariance has a mean. That mean
         is the diagonal matrix of the columns' variances.
+
+        Args:
+            x: The rows, ``(n, d)`` or ``(n,)``.
+            weights: How many times each row counts.
+
+        Examples:
+            >>> gj.NormalInverseWishart.weakly_informative([2.0, 6.0])
+            NormalInverseWishart(loc=[4], count=0.01, df=3, scale=[4])
         """
         require((weights > 0).any(), InputFault.NO_ROWS)
         variances = variance(x, weights)
@@ -114,12 +152,39 @@ class NormalInverseWishart(Scaled):
 
     @public
     def update(self, x: UncheckedRows, *, weights: Weights = None) -> "NormalInverseWishart":
-        """The posterior after these rows. Updating in batches equals updating at once."""
+        """The posterior after N rows. Updating in batches equals updating at once.
+
+            count = κ + N        loc   = (κ m + N x̄) / (κ + N)
+            df    = ν + N        scale = S + scatter + κ N / (κ + N) (x̄ - m) (x̄ - m)ᵀ
+
+        Args:
+            x: The rows, ``(n, d)`` or ``(n,)``, with mean x̄ and that scatter about it.
+            weights: How many times each row counts.
+
+        Examples:
+            >>> prior = gj.NormalInverseWishart(loc=0.0, count=1.0, df=5.0, scale=40.0)
+            >>> prior.update([2.0, 4.0, 6.0])
+            NormalInverseWishart(loc=[3], count=4, df=8, scale=[[60]])
+        """
         return self._update(x, weights)
 
     @public
     def log_evidence(self, x: UncheckedRows, *, weights: Weights = None) -> Array:
-        """The log density of all the rows together, with mean and covariance integrated out."""
+        """The log density of all the rows together, with mean and covariance integrated out.
+
+        With primes for the posterior's parameters, and Γ the d-variate gamma function:
+
+            p(x) = π^(-N d / 2) (κ / κ')^(d / 2) Γ(ν' / 2) / Γ(ν / 2) √(det(S)^ν / det(S')^ν')
+
+        Args:
+            x: The rows, ``(n, d)`` or ``(n,)``.
+            weights: How many times each row counts.
+
+        Examples:
+            >>> prior = gj.NormalInverseWishart(loc=0.0, count=1.0, df=5.0, scale=40.0)
+            >>> print(f"{prior.log_evidence([2.0]):.3f} {prior.predictive().log_prob(2.0):.3f}")
+            -2.501 -2.501
+        """
         after, n, d = self._update(x, weights), weights.sum(), len(self.loc)
         shapes = (self.df - jnp.arange(d, dtype=x.dtype)) / 2
         gammas = log_gamma_ratio(shapes, n / 2) + n / 2 * jnp.log(shapes / math.pi)
@@ -129,71 +194,114 @@ class NormalInverseWishart(Scaled):
 
     @public
     def predictive(self) -> StudentT:
-        """The distribution of a new row."""
+        """The distribution of a new row: ``StudentT(ν - d + 1, m, (1 + 1 / κ) S / (ν - d + 1))``.
+
+        Examples:
+            >>> gj.NormalInverseWishart(loc=0.0, count=1.0, df=5.0, scale=40.0).predictive()
+            StudentT(df=5, loc=[0], scale=[16])
+        """
         return self._student_t(1 + 1 / self.count)
 
     @public
     def mean_marginal(self) -> StudentT:
-        """The distribution of the mean."""
+        """The distribution of the mean: ``StudentT(ν - d + 1, m, S / (κ (ν - d + 1)))``.
+
+        Examples:
+            >>> gj.NormalInverseWishart(loc=0.0, count=1.0, df=5.0, scale=40.0).mean_marginal()
+            StudentT(df=5, loc=[0], scale=[8])
+        """
         return self._student_t(1 / self.count)
 
     @public
     def cov_marginal(self) -> InverseWishart:
-        """The distribution of the covariance."""
+        """The distribution of the covariance: ``InverseWishart(ν, S)``.
+
+        Examples:
+            >>> gj.NormalInverseWishart(loc=0.0, count=1.0, df=5.0, scale=40.0).cov_marginal()
+            InverseWishart(df=5, scale=[[40]])
+        """
         return self._cov_marginal()
 
     @public
     def mode(self) -> Gaussian:
-        """The Gaussian with the most probable pair of mean and covariance."""
+        """The Gaussian with the most probable pair of mean and covariance: m and S / (ν + d + 2).
+
+        Examples:
+            >>> gj.NormalInverseWishart(loc=0.0, count=1.0, df=5.0, scale=40.0).mode()
+            Gaussian(mean=[0], cov=[5])
+        """
         cov = self._scale.scaled(jax.lax.rsqrt(self._mode_divisor(0 * self.df)))
         return Gaussian._of(self.loc, cov)._with(columns=self.columns)
 
     @public
     def log_prob(self, mean: Data, cov: Data) -> Array:
-        """The joint log density of means ``(..., d)`` and covariances ``(..., d, d)``."""
+        """The joint log density ``log N(μ | m, Σ / κ) + log InverseWishart(Σ | ν, S)``.
+
+        Args:
+            mean: μ, ``(..., d)``.
+            cov: Σ, ``(..., d, d)``.
+
+        Examples:
+            >>> prior = gj.NormalInverseWishart(loc=0.0, count=1.0, df=2.0, scale=2.0)
+            >>> print(f"{prior.log_prob([0.0], [[1.0]]):.3f}")  # -log(2π) / 2 - 1
+            -1.919
+        """
         d = len(self.loc)
         expect_shape("mean", mean, (..., d))
         expect_shape("cov", cov, (*mean.shape, d))
 
         def one(mean: Array, cov: Array) -> Array:
-            dense = Dense(factor := checked_cholesky("cov", cov))
+            dense = Dense(checked_cholesky("cov", cov))
             require_fine_mean(self.loc, dense.variances() / self.count)
             squared = self.count * dense.squared_distance(mean, self.loc)
             normal = -(squared + d * (LOG_2PI - jnp.log(self.count))) / 2
-            return normal - dense.half_log_det() + self._cov_marginal()._log_prob(factor)
+            return normal - dense.half_log_det() + self._cov_marginal()._log_prob(dense.factor)
 
         return map_checked(one, mean.reshape(-1, d), cov.reshape(-1, d, d)).reshape(mean.shape[:-1])
 
     @public
     def sample(self, key: Array, shape: int | Sequence[int] = ()) -> tuple[Array, Array]:
-        """Draws of ``(mean, cov)``, each with the leading axes ``shape``."""
+        """Draws of ``(mean, cov)`` from a JAX random ``key``, each with the leading axes ``shape``.
+
+        Examples:
+            >>> prior = gj.NormalInverseWishart(loc=0.0, count=1.0, df=5.0, scale=40.0)
+            >>> means, covs = prior.sample(jax.random.key(0), 5)
+            >>> means.shape, covs.shape
+            ((5, 1), (5, 1, 1))
+        """
         first, second = jax.random.split(key)
         roots = self._cov_marginal()._sample_roots(first, draw_shape(shape))
         white = jax.random.normal(second, roots.shape[:-1], roots.dtype)
         return self.loc + jnp.matvec(roots, white) / jnp.sqrt(self.count), roots @ roots.mT
 
-    def _pulled(self, n: Array, mean: Array) -> tuple[Array, Array, Array]:
-        """The posterior's ``loc``, and a row and its weight whose square its scale gains."""
-        gap, pull = mean - self.loc, self.count / (self.count + n)
+    def _given_mean(self, n: Array, mean: Array) -> tuple[Array, Array, Array]:
+        """The posterior's ``loc``, the gap ``x̄ - m``, and the weight ``κ N / (κ + N)``.
+
+        The scale gains that weight times the gap's outer product.
+        """
+        gap, prior_share = mean - self.loc, self.count / (self.count + n)
         # From the nearer end, so that the distance to the other does not round the result.
-        loc = jnp.where(pull < 1 / 2, mean - pull * gap, self.loc + (1 - pull) * gap)
-        return loc, gap, n * pull
+        loc = jnp.where(
+            prior_share < 1 / 2, mean - prior_share * gap, self.loc + (1 - prior_share) * gap
+        )
+        return loc, gap, n * prior_share
 
     def _given_moments(self, n: Array, mean: Array, scatter: Array) -> tuple[Array, Array]:
         """The posterior's ``loc`` and ``scale``; its diagonal, if ``scatter`` is one."""
-        loc, gap, weight = self._pulled(n, mean)
+        loc, gap, weight = self._given_mean(n, mean)
         if scatter.ndim == 1:
             return loc, self._scale.variances() + scatter + weight * gap**2
         return loc, self._scale.matrix() + scatter + weight * jnp.outer(gap, gap)
 
     def _given_root(self, n: Array, mean: Array, root: Array) -> Array:
         """A root of the posterior's ``scale``, from the R with ``RᵀR`` the scatter."""
-        _, gap, weight = self._pulled(n, mean)
+        _, gap, weight = self._given_mean(n, mean)
         return jnp.vstack([self._scale.cholesky().T, root, jnp.sqrt(weight) * gap])
 
     def _update(self, x: Array, weights: Array) -> "NormalInverseWishart":
         expect_columns(x, len(self.loc))
-        loc, gap, weight = self._pulled(n := weights.sum(), mean := _checked_mean(x, weights))
+        n, mean = weights.sum(), _checked_mean(x, weights)
+        loc, gap, weight = self._given_mean(n, mean)
         factor = add_scatter(self._scale.cholesky(), x, weights, mean, safe_sqrt(weight) * gap)
         return self._with(loc=loc, count=self.count + n, df=self.df + n, _scale=Dense(factor))
 
@@ -221,7 +329,8 @@ class NormalInverseWishart(Scaled):
 
 def _checked_mean(x: Array, weights: Array) -> Array:
     """The mean of unchecked rows, which are read again only if it is not finite."""
-    finite = jnp.isfinite(mean := weighted_mean(x, weights)).all()
+    mean = weighted_mean(x, weights)
+    finite = jnp.isfinite(mean).all()
     rows = jax.lax.stop_gradient(x)
     require(when(~finite, lambda: all_finite(rows), finite), InputFault.NOT_FINITE, "x")
     require(finite, InputFault.OVERFLOW, "x")

@@ -1,7 +1,5 @@
 """Estimates that take weights for numbers of rows, and so depend on their scale."""
 
-from typing import Any
-
 from jax import Array
 
 from gaussjax.core.checks.faults import require
@@ -11,7 +9,7 @@ from gaussjax.estimation.faults import EstimationFault
 _LEAST_FREEDOM = 0.1
 
 
-def require_counts(weight: Array, rows: Array, means: Any) -> None:
+def require_counts(weight: Array, rows: Array, means: Array | int) -> None:
     """Check that rows of this total weight still count for something after fitting ``means``.
 
     That there are too few rows, whatever their weights, is for the caller to say.

@@ -5,7 +5,7 @@ the rows instead, and a column is dependent only if the others explain it to wit
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -64,7 +64,7 @@ class Elimination(NamedTuple):
     slack: Array  # the deviation from that relation which rounding explains
 
     @classmethod
-    def of(cls, root: Array, noise: Array, limit: Any = jnp.inf) -> "Elimination":
+    def of(cls, root: Array, noise: Array, limit: Array | float = jnp.inf) -> "Elimination":
         """Modified Gram-Schmidt on the columns of ``root``, each of which is off by ``noise``."""
         root, noise, limit = jax.lax.stop_gradient((root, noise, limit))
         (m, d), lengths = root.shape, jnp.linalg.norm(root, axis=0)
@@ -73,7 +73,7 @@ class Elimination(NamedTuple):
         errors = jnp.stack([noise, _ARITHMETIC * eps(root) * lengths]) ** 2
         measures = block_diag(jnp.ones((1, m), root.dtype), errors)
 
-        def step(columns: Array, part: tuple[Array, Array]) -> tuple[Array, Any]:
+        def step(columns: Array, part: tuple[Array, Array]) -> tuple[Array, Array]:
             j, limit = part
             pivot, given, made = jnp.sqrt(measures @ columns[j] ** 2)
             slack = jnp.minimum(given, limit) + made

@@ -36,6 +36,8 @@ def fit_gaussian(
 ) -> Gaussian:
     """Fit a Gaussian by maximum likelihood, or by MAP if there is a prior.
 
+        mean = Σ wᵢ xᵢ / N        cov = Σ wᵢ (xᵢ - mean) (xᵢ - mean)ᵀ / N        N = Σ wᵢ
+
     Args:
         x: The rows, ``(n, d)`` or ``(n,)``.
         weights: How many times each row counts.

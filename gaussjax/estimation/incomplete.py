@@ -5,7 +5,7 @@ standard normal. Each of its rows is a regression on the columns before it. If t
 whenever it is, the loss is convex in that matrix.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -38,7 +38,7 @@ class Incomplete(NamedTuple):
         """Whiten again by the expected moments of the whitened rows."""
         whitener = flat.reshape(self.rows.shape[1] + 1, -1)
 
-        def block(rows: Array, shares: Array) -> Any:
+        def block(rows: Array, shares: Array) -> tuple[Array, Array]:
             means, covs, losses = _completed(whitener, rows)
             return _expected(means, covs, losses, shares)
 
@@ -56,7 +56,7 @@ class Incomplete(NamedTuple):
         """
         pairs = np.tril_indices(len(whitener))
 
-        def block(rows: Array, shares: Array) -> Any:
+        def block(rows: Array, shares: Array) -> tuple[Array, Array, Array]:
             means, covs, losses = _completed(whitener, rows)
             c = covs[:, *pairs]
             s = c / 2 + means[:, pairs[0]] * means[:, pairs[1]]

@@ -56,6 +56,7 @@ def fit_gaussian_em(
 ) -> EMFit:
     """Fit a Gaussian by maximum likelihood, where NaN marks values that are missing at random.
 
+    It maximises ``Σ wᵢ log N(xᵢ[o] | mean[o], cov[o, o])``, for o the observed entries of row i.
     The result is differentiable in the observed values and the weights, at the optimum. It is
     an error if the likelihood has no single maximum, as when two columns are never seen together.
 
@@ -64,6 +65,13 @@ def fit_gaussian_em(
         weights: How many times each row counts.
         max_steps: The most iterations. Without it, a plain call that has not converged after
             2,000 raises ``gaussjax.ConvergenceError``.
+
+    Examples:
+        The complete rows lie about the line x₂ = x₁ + 1, so the gap counts as a 7.
+
+        >>> x = [[0.0, 0.0], [0.0, 2.0], [2.0, 2.0], [2.0, 4.0], [6.0, np.nan]]
+        >>> print(gj.fit_gaussian_em(x).gaussian.mean.round(3))
+        [2. 3.]
     """
     d, seen = x.shape[1], ~jnp.isnan(x)
     weights = jnp.where(seen.any(1), weights, 0)
@@ -71,7 +79,8 @@ def fit_gaussian_em(
     require((weights > 0).sum() > d, EstimationFault.TOO_FEW_ROWS, d + 1)
     centre, scale = jax.vmap(_observed_moments, (1, None))(*jax.lax.stop_gradient((x, weights)))
     require(scale > 0, EstimationFault.CONSTANT_COLUMN, jnp.argmin(scale))
-    _require_pairs(seen := seen & (weights[:, None] > 0))
+    seen = seen & (weights[:, None] > 0)
+    _require_pairs(seen)
     filled = jnp.where(seen, x, centre)
     relative = Rounding.of(jnp.where(seen, x, 0), weights, given_eps("x")).relative
     order = jnp.argsort(-weights @ seen)  # which makes a monotone pattern of gaps triangular
@@ -118,7 +127,8 @@ def _collapsed(whitener: Array, resolution: Array) -> Array:
 
 def _require_pairs(seen: Array) -> None:
     """A line passes through any two points, so each two columns need three rows in common."""
-    together = (marks := seen.astype(float)).T @ marks
+    marks = seen.astype(float)
+    together = marks.T @ marks
     lacking = ((together < 3) & ~jnp.eye(len(together), dtype=bool)).any(1)
     rarest = jnp.argmin(jnp.where(lacking, jnp.diag(together), jnp.inf))
     require(~lacking, EstimationFault.UNIDENTIFIED, rarest)

@@ -55,7 +55,18 @@ class SensorFusion(Fitted):
 
     @public
     def log_prob(self, x: Data) -> Array:
-        """The log posterior density at each entry of ``x``."""
+        """The log posterior density at each entry of ``x``.
+
+        Up to a constant it is ``-Σₖ nₖ log(sₖ² + (x - mₖ)²) / 2``, where sensor k has nₖ readings
+        of mean mₖ and variance sₖ².
+
+        Examples:
+            Two like sensors that disagree leave a mode near each.
+
+            >>> fusion = gj.fuse_sensors([-1.0, 1.0, 9.0, 11.0], [0, 0, 1, 1])
+            >>> print(np.exp(fusion.log_prob([0.0, 5.0, 10.0])).round(2))
+            [0.16 0.02 0.16]
+        """
         normaliser = self._integrate(*self._panels())[0].sum() * self._error
         return self._log_height((x - self.estimate) / self._error) - jnp.log(normaliser)
 
@@ -68,7 +79,14 @@ class SensorFusion(Fitted):
 
     @public
     def interval(self, mass: Parameter = 0.95) -> tuple[Array, Array]:
-        """The central ``(lower, upper)`` that holds the quantity with probability ``mass``."""
+        """The central ``(lower, upper)`` that holds the quantity with probability ``mass``.
+
+        Examples:
+            >>> fusion = gj.fuse_sensors([-1.0, 1.0, 9.0, 11.0], [0, 0, 1, 1])
+            >>> lower, upper = fusion.interval(0.9)
+            >>> print(f"{lower:.1f} {upper:.1f}")
+            -1.5 11.5
+        """
         check_mass(mass)
         lefts, rights = self._panels()
         masses, _ = self._integrate(lefts, rights)
@@ -117,6 +135,10 @@ def fuse_sensors(
     readings: Rows, sensors: Labels, *, weights: Weights = None, num_sensors: GroupCount = None
 ) -> SensorFusion:
     """Estimate one number from the readings of sensors that differ in their unknown precision.
+
+    If sensor k has nₖ readings of mean mₖ and variance sₖ², the estimate μ and precisions λ solve
+
+        μ = Σ nₖ λₖ mₖ / Σ nₖ λₖ        λₖ = 1 / (sₖ² + (mₖ - μ)²)
 
     Args:
         readings: ``(n,)``. Each sensor that has any needs two that differ.

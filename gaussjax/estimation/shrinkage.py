@@ -1,7 +1,5 @@
 """Shrinking a covariance towards a simple target, and choosing by how much."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -17,13 +15,13 @@ _RULES = ("ledoit-wolf", "oas")
 TARGETS = ("diagonal", "identity")
 
 
-def shrink(cov: Array, share: Any, target: str | Array) -> Array:
+def shrink(cov: Array, share: Array | float, target: str | Array) -> Array:
     """Move a matrix or a vector of variances that share of the way to a named or given diagonal."""
     goal = _goal(cov, target)
     return (1 - share) * cov + share * (jnp.diag(goal) if cov.ndim == 2 else goal)
 
 
-def shrunk_root(root: Array, cov: Array, share: Any, target: str | Array) -> Array:
+def shrunk_root(root: Array, cov: Array, share: Array | float, target: str | Array) -> Array:
     """A root of the shrunk matrix, from the R with ``RᵀR = cov``."""
     return jnp.vstack([jnp.sqrt(1 - share) * root, jnp.diag(jnp.sqrt(share * _goal(cov, target)))])
 
@@ -42,7 +40,23 @@ def shrinkage_intensity(
     weights: Weights = None,
     target: str = "diagonal",
 ) -> Array:
-    """The share of the way to ``target`` that ``fit_gaussian`` would move the covariance."""
+    """The share δ that ``fit_gaussian`` would use in ``(1 - δ) cov + δ target``.
+
+    Each rule estimates the δ with the least expected squared error.
+
+    Args:
+        x: The rows, ``(n, d)``.
+        shrinkage: The rule, ``"ledoit-wolf"`` or ``"oas"``. A number comes back as it is.
+        weights: How many times each row counts.
+        target: ``"diagonal"`` or ``"identity"``, as in ``fit_gaussian``.
+
+    Examples:
+        These rows all bear out a correlation of 0.8, so it loses little.
+
+        >>> x = [[-2.0, -1.0], [-1.0, -2.0], [1.0, 2.0], [2.0, 1.0]]
+        >>> print(f"{gj.shrinkage_intensity(x):.2f}")
+        0.14
+    """
     check_choice("target", target, TARGETS)
     return intensity(shrinkage, x, weights, target)
 
@@ -53,7 +67,7 @@ def intensity(
     weights: Array,
     target: str,
     sums: Array | None = None,
-    means: Any = 1,
+    means: Array | int = 1,
 ) -> Array:
     """A user's ``shrinkage``: checked if it is a number, and chosen on the rows if it is a rule.
 
