@@ -1,6 +1,6 @@
 """Nearest shrunken centroids (Tibshirani, Hastie, Narasimhan and Chu, 2002)."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -63,7 +63,8 @@ class _Offsets(NamedTuple):
     @classmethod
     def of(cls, classes: Classes) -> "_Offsets":
         within = classes.squares().sum(0)
-        live = (columns := Columns.varying(classes, within)).live
+        columns = Columns.varying(classes, within)
+        live = columns.live
         std = safe_sqrt(within / pooled_divisor(classes, True))
         # Adding the median keeps a column from standing out by a small deviation alone.
         varies = live & (std > 0)
@@ -102,8 +103,19 @@ def shrunken_centroids(
     unbiased pooled deviation and s₀ their median, and then moved towards 0 by ``threshold``.
     Through s₀, the columns should be in comparable units.
 
-    Without a threshold, this takes the largest of 30 that has the fewest errors over stratified
-    ``folds``, a count or a matrix from ``fold_weights``. The rest is as for ``lda``.
+    ``x``, ``labels``, ``priors``, ``num_classes`` and ``weights`` are as in ``lda``.
+
+    Args:
+        threshold: In standard errors. By default, the largest of 30 that has the fewest errors in
+            cross-validation.
+        folds: For that: a count of stratified folds, or a matrix from ``fold_weights``.
+
+    Examples:
+        The classes' means differ by 10 in the first column, and by 1 in the second.
+
+        >>> x = [[0.0, 0.0], [2.0, 2.0], [10.0, 1.0], [12.0, 3.0]]
+        >>> print(gj.shrunken_centroids(x, [0, 0, 1, 1], threshold=1.0).selected)
+        [ True False]
     """
     classes = Classes.checked(x, labels, weights, num_classes)
     offsets = _Offsets.of(classes)
@@ -128,7 +140,9 @@ def _grid(largest: Array) -> Array:
     return (even * places * jnp.maximum(largest / _EVEN_UP_TO, 1) ** places**2).at[0].set(largest)
 
 
-def _cross_validate(classes: Classes, priors: Array | None, thresholds: Array, folds: Any) -> Array:
+def _cross_validate(
+    classes: Classes, priors: Array | None, thresholds: Array, folds: Array | int
+) -> Array:
     classes, priors, thresholds = jax.lax.stop_gradient((classes, priors, thresholds))
 
     def mistakes(training: Array, held_out: Array) -> Array:

@@ -3,7 +3,7 @@
 import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -30,6 +30,8 @@ from gaussjax.distributions.covariance.dense import Dense
 from gaussjax.distributions.covariance.factored import Factored
 from gaussjax.distributions.covariance.low_rank import LowRank
 
+T = TypeVar("T")
+
 _SAME_COUNT = 1e-6  # A transformation may have rounded the weights to float32 since the fit.
 
 
@@ -47,17 +49,40 @@ class Classifier(Fitted, ABC):
 
     @public
     def predict(self, x: UncheckedRows, missing: str = "error") -> Array:
-        """The most probable label of each row."""
+        """The most probable label of each row of ``x``. ``missing`` is as in ``predict_proba``.
+
+        Examples:
+            >>> fit = gj.lda([0.0, 2.0, 4.0, 6.0], [0, 0, 1, 1])
+            >>> print(fit.predict([2.5, 3.5]))
+            [0 1]
+        """
         return self._classify(x, missing, lambda scores: scores.argmax(1).astype(jnp.int32))
 
     @public
     def predict_proba(self, x: UncheckedRows, missing: str = "error") -> Array:
-        """The probability of each class."""
+        """``p(class | x)``, ``(n, classes)``. A generative model has it ∝ prior p(x | class).
+
+        Args:
+            x: The rows, ``(n, d)`` or ``(n,)``.
+            missing: What NaN in ``x`` is: an ``"error"``, or a value to ``"marginalize"``.
+
+        Examples:
+            >>> fit = gj.lda([0.0, 2.0, 4.0, 6.0], [0, 0, 1, 1])
+            >>> print(fit.predict_proba([3.0, 3.5]).round(2))  # The log odds are 4 (x - 3).
+            [[0.5  0.5 ]
+             [0.12 0.88]]
+        """
         return self._classify(x, missing, jax.nn.softmax)
 
     @public
     def predict_log_proba(self, x: UncheckedRows, missing: str = "error") -> Array:
-        """Their logarithms, which stay accurate far from the data."""
+        """The logarithm of ``predict_proba`` for ``x`` and ``missing``, accurate far from the data.
+
+        Examples:
+            >>> fit = gj.lda([0.0, 2.0, 4.0, 6.0], [0, 0, 1, 1])
+            >>> print(fit.predict_log_proba([53.0, 103.0])[:, 0].round(1))  # about -4 (x - 3)
+            [-200. -400.]
+        """
         return self._classify(x, missing, jax.nn.log_softmax)
 
     def _classify(self, x: Array, missing: str, finish: Callable[[Array], Array]) -> Array:
@@ -118,7 +143,15 @@ class GenerativeClassifier(Classifier):
 
     @public
     def log_density(self, x: UncheckedRows, missing: str = "error") -> Array:
-        """The log density of each row under the mixture of all classes. Outliers have a low one."""
+        """``log Σₖ priorₖ p(x | class k)`` for each row of ``x``. Outliers have a low one.
+
+        ``missing`` is as in ``predict_proba``.
+
+        Examples:
+            >>> fit = gj.lda([0.0, 2.0, 4.0, 6.0], [0, 0, 1, 1])
+            >>> print(fit.log_density([5.0, 15.0]).round(1))  # at a mean, and 10 deviations off
+            [ -1.6 -51.6]
+        """
         check_choice("missing", missing, ("error", "marginalize"))
         expect_columns(x, len(self._live))
         joint, width = (
@@ -134,7 +167,19 @@ class GenerativeClassifier(Classifier):
     def sample(
         self, key: Array, shape: int | Sequence[int] = (), labels: Integers = None
     ) -> tuple[Array, Array]:
-        """New rows ``(*shape, d)`` and their labels, drawn from ``priors`` unless given."""
+        """New rows ``(*shape, d)`` and their labels.
+
+        Args:
+            key: A JAX random key.
+            shape: The leading axes of the result.
+            labels: The class of each row. By default they are drawn from ``priors``.
+
+        Examples:
+            >>> fit = gj.lda([0.0, 2.0, 4.0, 6.0], [0, 0, 1, 1])
+            >>> rows, labels = fit.sample(jax.random.key(0), labels=[0, 1, 1])
+            >>> print(rows.shape, labels)
+            (3, 1) [0 1 1]
+        """
         keys, shape = jax.random.split(key, 3), draw_shape(shape)
         if labels is None:
             labels = jax.random.categorical(keys[0], safe_log(self.priors), shape=shape)
@@ -143,7 +188,7 @@ class GenerativeClassifier(Classifier):
         known = (labels >= 0) & (labels < len(self.counts)) & (self.counts[labels] > 0)
         require(known, InputFault.BAD_LABEL, "labels")
 
-        def fill(gaps: Array, one: tuple[Array, Any]) -> tuple[Array, None]:
+        def fill(gaps: Array, one: tuple[Array, Factored | LowRank]) -> tuple[Array, None]:
             label, cov = one
             return jnp.where(labels[:, None] == label, cov.draw(keys[1], labels.shape), gaps), None
 
@@ -161,8 +206,13 @@ class GenerativeClassifier(Classifier):
     def loo(self, x: Rows, labels: Labels, *, weights: Weights = None) -> Array:
         """Each training row's class probabilities under the fit to all the others, without refits.
 
-        Pass the rows and weights that were fitted. ``priors`` stay as they are. It is exact for
-        ``gaussjax.lda`` and ``gaussjax.qda``, and refuses any regularised fit.
+        Pass the ``x``, ``labels`` and ``weights`` that were fitted. ``priors`` stay as they are. It
+        is exact for ``gaussjax.lda`` and ``gaussjax.qda``, and refuses any regularised fit.
+
+        Examples:
+            >>> x, labels = [0.0, 2.0, 4.0, 6.0], [0, 0, 1, 1]
+            >>> print(gj.lda(x, labels).loo(x, labels)[:, 1].round(2))
+            [0.   0.02 0.98 1.  ]
         """
         expect_columns(x, len(self._live))
         labels = as_groups("labels", labels, weights, len(self.counts))
@@ -183,19 +233,26 @@ class GenerativeClassifier(Classifier):
         slack = jnp.zeros_like(self.means[0]) if self._slack is None else self._slack
         return Columns(self._live, slack, self._slopes)
 
-    def _each(self, function: Callable[[Any, Array], Any], each: Array, cov: Any = None) -> Any:
+    def _each(
+        self,
+        function: Callable[[Factored | LowRank, Array], Array],
+        each: Array,
+        cov: Factored | LowRank | None = None,
+    ) -> Array:
         """``function(covariance, entry)`` for every class."""
         cov = self._cov if cov is None else cov
         return jax.vmap(function, (None if self.tied else 0, 0))(cov, each)
 
-    def _half_log_dets(self, cov: Any = None) -> Array:
+    def _half_log_dets(self, cov: Factored | LowRank | None = None) -> Array:
         return self._each(lambda cov, _: cov.half_log_det(), self.means, cov)
 
-    def _squared(self, x: Array, used: Any = None, cov: Any = None) -> Array:
+    def _squared(
+        self, x: Array, used: Array | None = None, cov: Factored | LowRank | None = None
+    ) -> Array:
         """The squared distance of each row from each class."""
         used = self._live if used is None else used
 
-        def to_class(cov: Any, mean: Array) -> Array:
+        def to_class(cov: Factored | LowRank, mean: Array) -> Array:
             return cov.squared_length(used * (x - mean))
 
         return self._each(to_class, self.means, cov).T
@@ -211,10 +268,10 @@ class GenerativeClassifier(Classifier):
     def _marginal_scorer(self, x: Array) -> tuple[Callable[[Array], Array], int]:
         expect_columns(x, len(self._live))
 
-        def each(function: Callable[[Any], Any]) -> Any:
+        def each(function: Callable[[Any], T]) -> T:
             return function(self._cov) if self.tied else jax.vmap(function)(self._cov)
 
-        def from_roots(seen: Array) -> tuple[Array, Any]:
+        def from_roots(seen: Array) -> tuple[Array, Dense]:
             assert isinstance(self._cov, Dense)
             factor = self._cov.factor if self.tied else self._cov.factor[jnp.argmax(self.counts)]
             used = self._columns.independent(factor, seen)

@@ -1,6 +1,6 @@
 """The columns that have a say in a classifier, and the relations that give the others."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -39,7 +39,7 @@ class Columns(NamedTuple):
         return cls(when((~live & (total > 0)).any(), in_some_row, live), slack)
 
     @property
-    def fields(self) -> dict[str, Any]:
+    def fields(self) -> dict[str, Array | None]:
         """As a ``GenerativeClassifier`` holds them."""
         return {"_live": self.live, "_slack": self.slack, "_slopes": self.slopes}
 

@@ -28,7 +28,9 @@ class Estimate(NamedTuple):
 
     covs: Array
     roots: Callable[[], Array] | None = None  # for matrices, R with RᵀR each, from the rows
-    shrinkage: Array | None = None  # if this is 0, they are mixtures of the classes' scatters
+    shrinkage: Array | float | None = (
+        None  # if this is 0, they are mixtures of the classes' scatters
+    )
 
 
 def require_spread(variances: Array, live: Array) -> None:
@@ -105,7 +107,7 @@ def _factor(
     return stack, left_out & live & used, Columns(live, slack, slopes)
 
 
-def _without_slope_in(shrinkage: Array | None, dropped: Array, stack: Array) -> Array:
+def _without_slope_in(shrinkage: Array | float | None, dropped: Array, stack: Array) -> Array:
     """Any shrinkage gives dropped columns a say again, so the derivative in it is not computed."""
 
     def rule(push: Push, stack: Array, _: Array, dropped: Array) -> Array:

@@ -4,7 +4,7 @@ A far row can be so stiff that adding its curvature would round away that of all
 rows are kept out of the sums, and reflected into the factor as square roots.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -24,13 +24,23 @@ _STIFF = 1e3  # the curvature of one row, where that of all whitened rows is at 
 _NO_CURVATURE = 1e-60
 
 
+class _Search(NamedTuple):
+    """The state of conjugate gradients, with a preconditioner M."""
+
+    solution: Array
+    residual: Array
+    direction: Array
+    error: Array  # residualᵀ inv(M) residual
+    steps: Array
+
+
 class Hessian(NamedTuple):
     """The curvature of a problem's loss, where its rows have these terms."""
 
     problem: Problem
     terms: Terms
 
-    def solve(self, right: Array, tolerance: Any) -> tuple[Array, Array]:
+    def solve(self, right: Array, tolerance: Array | float) -> tuple[Array, Array]:
         """Its inverse times a centred table, and whether that is within a relative tolerance."""
         size = right.size
         if (
@@ -79,7 +89,7 @@ class Hessian(NamedTuple):
         found = solve_factored(self._stiffened(factor, stiff, moving), moving * right.ravel())
         return problem.centred((moving * found).reshape(right.shape)), jnp.array(True)
 
-    def _stiffened(self, factor: Array, stiff: Array, moving: Any = True) -> Array:
+    def _stiffened(self, factor: Array, stiff: Array, moving: Array | bool = True) -> Array:
         """``factor`` with the stiff rows added. Only the likelihood's terms can be that stiff."""
         problem, count = self.problem, len(self.problem.present)
         size = min(2 * problem.features.shape[1], len(stiff))
@@ -97,18 +107,19 @@ class Hessian(NamedTuple):
         return jax.lax.while_loop(lambda carry: carry[1].any(), add, start)[0]
 
     def _by_conjugate_gradients(
-        self, right: Array, tolerance: Any, most: int
+        self, right: Array, tolerance: Array | float, most: int
     ) -> tuple[Array, Array]:
         problem, b = self.problem, self.terms.b
         a, top = problem.shares[:, None] * self.terms.a, jnp.argmax(self.terms.a, 1, keepdims=True)
         total_a, total_b = a.sum(1, keepdims=True), b.sum(1, keepdims=True)
 
         def product(table: Array) -> Array:
+            """The Hessian times a table, through the change in each row's slopes."""
             moves = problem.features @ table.T
             moves -= jnp.take_along_axis(moves, top, 1)
-            pulls = a * (total_b * moves - (b * moves).sum(1, keepdims=True))
-            pulls += b * (total_a * moves - (a * moves).sum(1, keepdims=True))
-            return problem.centred(pulls.T @ problem.features + table @ problem.stiffness)
+            slopes = a * (total_b * moves - (b * moves).sum(1, keepdims=True))
+            slopes += b * (total_a * moves - (a * moves).sum(1, keepdims=True))
+            return problem.centred(slopes.T @ problem.features + table @ problem.stiffness)
 
         formed = right.size <= tuning.NEVER_FORMED
         stiff = formed & self._stiff
@@ -125,24 +136,23 @@ class Hessian(NamedTuple):
             scaled = table / diagonal
             return problem.centred(when(stiff.any(), with_stiff_rows, scaled) if formed else scaled)
 
-        def step(carry: Any) -> Any:
-            found, residual, direction, size, steps = carry
-            curvature = jnp.vdot(direction, bent := product(direction))
-            length = jnp.where(curvature > 0, size / curvature, 0)
-            scaled = preconditioned(residual := residual - length * bent)
-            left, steps = jnp.vdot(residual, scaled), jnp.where(curvature > 0, steps + 1, most)
-            return (
-                found + length * direction,
-                residual,
-                scaled + left / size * direction,
-                left,
-                steps,
-            )
+        def step(search: _Search) -> _Search:
+            image = product(search.direction)
+            curvature = jnp.vdot(search.direction, image)
+            length = jnp.where(curvature > 0, search.error / curvature, 0)
+            residual = search.residual - length * image
+            scaled = preconditioned(residual)
+            error = jnp.vdot(residual, scaled)
+            steps = jnp.where(curvature > 0, search.steps + 1, most)
+            solution = search.solution + length * search.direction
+            direction = scaled + error / search.error * search.direction
+            return _Search(solution, residual, direction, error, steps)
 
-        first = jnp.vdot(right, direction := preconditioned(right))
-        found, _, _, left, _ = jax.lax.while_loop(
-            lambda carry: (carry[3] > tolerance**2 * first) & (carry[4] < most),
+        direction = preconditioned(right)
+        first = jnp.vdot(right, direction)
+        last = jax.lax.while_loop(
+            lambda search: (search.error > tolerance**2 * first) & (search.steps < most),
             step,
-            (0 * right, right, direction, first, jnp.int32(0)),
+            _Search(0 * right, right, direction, first, jnp.int32(0)),
         )
-        return found, jnp.abs(left) <= tolerance**2 * first
+        return last.solution, jnp.abs(last.error) <= tolerance**2 * first

@@ -52,18 +52,19 @@ class Removal(NamedTuple):
 
     def tied(self, squared: Array, apart: Array) -> Array:
         """From those distances, and the ones between the classes."""
-        own, is_own, rest = self._own(squared)
+        own, is_own, one_minus_leverage = self._own(squared)
         along = jnp.where(
             is_own, self.stretch * own, (squared + own - apart[self.labels[:, 0]]) / 2
         )
-        squared = jnp.where(is_own, self.stretch**2 * own, squared) + self.loss * along**2 / rest
+        squared = jnp.where(is_own, self.stretch**2 * own, squared)
+        squared += self.loss * along**2 / one_minus_leverage  # by Sherman and Morrison's formula
         return jnp.where(is_own & (self.stretch == 0), -jnp.inf, -self.ratio * squared / 2)
 
     def separate(self, squared: Array, d: Array) -> Array:
         """Only the row's own class changes. The scores lack the old half log determinants."""
-        own, is_own, rest = self._own(squared)
-        volume = jnp.log(rest) - d * jnp.log(self.ratio)
-        changed = self.ratio * self.stretch**2 * own / rest + volume
+        own, is_own, one_minus_leverage = self._own(squared)
+        volume = jnp.log(one_minus_leverage) - d * jnp.log(self.ratio)
+        changed = self.ratio * self.stretch**2 * own / one_minus_leverage + volume
         return -jnp.where(is_own, changed, squared) / 2
 
     def refitted(
@@ -105,5 +106,5 @@ class Removal(NamedTuple):
     def _own(self, squared: Array) -> tuple[Array, Array, Array]:
         """Each row's distance to its class, which class that is, and 1 less its leverage."""
         own, leverages = jnp.take_along_axis(squared, self.labels, 1), self.leverages(squared)
-        rest = jnp.where(leverages > _HIGH_LEVERAGE, 1, 1 - leverages)
-        return own, self.labels == jnp.arange(squared.shape[1]), rest
+        one_minus_leverage = jnp.where(leverages > _HIGH_LEVERAGE, 1, 1 - leverages)
+        return own, self.labels == jnp.arange(squared.shape[1]), one_minus_leverage

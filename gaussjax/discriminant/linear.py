@@ -75,16 +75,33 @@ class LinearClassifier(GenerativeClassifier):
     @public_property
     def explained_ratio(self) -> Array:
         """Each direction's share of the variance between classes."""
-        return (spreads := self._discriminants()[0]) / nonzero(spreads.sum())
+        spreads, _ = self._discriminants()
+        return spreads / nonzero(spreads.sum())
 
     @public
     def transform(self, x: Rows) -> Array:
-        """The coordinates of ``x`` along ``scalings``, from the mean of the classes."""
+        """The coordinates of ``x`` along ``scalings``, from the mean of the classes.
+
+        Examples:
+            The centre is 3, and each class has deviation 1.
+
+            >>> fit = gj.lda([0.0, 2.0, 4.0, 6.0], [0, 0, 1, 1])
+            >>> print(abs(fit.transform([1.0, 6.0])).round(3).ravel())
+            [2. 3.]
+        """
         expect_columns(x, len(self._live))
         return (x - self._centre) @ self._discriminants()[1]
 
     def boundary(self) -> tuple[Array, Array]:
-        """For two classes, the w and x₀ that give the second probability ``σ(w @ (x - x₀))``."""
+        """For two classes, the w and x₀ that give the second probability ``σ(w @ (x - x₀))``.
+
+            w  = inv(Σ) (μ₁ - μ₀)
+            x₀ = (μ₀ + μ₁) / 2 - (μ₁ - μ₀) log(prior₁ / prior₀) / (w @ (μ₁ - μ₀))
+
+        Examples:
+            >>> print(*gj.lda([0.0, 2.0, 4.0, 6.0], [0, 0, 1, 1]).boundary())
+            [4.] [3.]
+        """
         counts = self.counts
         known = not is_traced(counts) and counts.ndim == 1 and not np.isnan(counts).any()
         count = np.count_nonzero(counts) if known else min(counts.shape[-1], 2)
@@ -114,7 +131,8 @@ class LinearClassifier(GenerativeClassifier):
         weighted = safe_sqrt(self.priors)[:, None] * (self.means - self._centre)
         # A first rotation sets a distant class apart, so that its square does not swamp the rest.
         turn = decompose(jnp.linalg.eigh, self._solve(weighted) @ weighted.T)[1][:, ::-1]
-        solved = self._solve(weighted := turn.T @ weighted)
+        weighted = turn.T @ weighted
+        solved = self._solve(weighted)
         spreads, mixes = leading_eigenvectors(solved @ weighted.T, self.rank)
         mixes = turn.T @ largest_positive(turn @ mixes)
         most = jnp.minimum(jnp.count_nonzero(self.priors) - 1, self._live.sum())
@@ -137,7 +155,8 @@ class LinearClassifier(GenerativeClassifier):
         reach = ((self.means - centre) * slopes).sum(1)
 
         def score(x: Array) -> Array:
-            rough = (x := x - centre) @ slopes.T + (log_priors - reach / 2)
+            x = x - centre
+            rough = x @ slopes.T + (log_priors - reach / 2)
             # A class that lies very far off leaves too few digits to tell near ones apart.
             return when(eps(x) * reach.max() > eps(x) ** 0.6, lambda: from_nearest(x, rough), rough)
 
@@ -193,6 +212,8 @@ def lda(
     unbiased: bool = False,
 ) -> LinearClassifier:
     """Linear discriminant analysis: a Gaussian for each class, all with the pooled covariance.
+
+        p(class k | x) ∝ priorₖ N(x | μₖ, Σ)        Σ = the scatter within all classes / N
 
     Args:
         x: The rows, ``(n, d)`` or ``(n,)``.
@@ -273,7 +294,15 @@ def diagonal_lda(
     weights: Weights = None,
     unbiased: bool = False,
 ) -> LinearClassifier:
-    """LDA with independent columns, in O(nd). The arguments are those of ``lda``."""
+    """LDA with independent columns, in O(nd): ``p(class k | x) ∝ priorₖ Πⱼ N(xⱼ | μₖⱼ, σⱼ²)``.
+
+    ``x``, ``labels``, ``priors``, ``num_classes``, ``weights`` and ``unbiased`` are as in ``lda``.
+
+    Examples:
+        >>> fit = gj.diagonal_lda([0.0, 2.0, 4.0, 10.0], [0, 0, 1, 1])
+        >>> print(fit.variances.round(3).ravel())  # 1 and 9, pooled
+        [5. 5.]
+    """
     classes = Classes.checked(x, labels, weights, num_classes)
     within = classes.squares().sum(0)
     columns = Columns.varying(classes, within)

@@ -5,7 +5,7 @@ the Laplacian of a graph on the classes, with edges ``aₖ bₗ + aₗ bₖ``. I
 even if a probability is 1 to the last digit.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -46,7 +46,7 @@ class Problem(NamedTuple):
         present = self.present[:, None]
         return present * (table - (present * table).sum(0) / present.sum())
 
-    def log_odds(self, table: Array, offsets: Any = 0) -> Array:
+    def log_odds(self, table: Array, offsets: Array | float = 0) -> Array:
         scores = self.features @ table.T + offsets
         return scores - jnp.take_along_axis(scores, self.labels[:, None], 1)
 
@@ -66,7 +66,7 @@ class Problem(NamedTuple):
     def barrier(self, odds: Array) -> Terms:
         """A loss that has a minimum just when that one has, but whose tails are logarithmic.
 
-        Its slope s solves ``s - 1/s = odds``, so no row's pull is lost in the rounding of the rest.
+        Its slope s solves ``s - 1/s = odds``, so no slope is lost in the rounding of the rest.
         """
         root = jnp.hypot(odds, 2)
         slopes = jnp.where(odds < 0, 2 / (root - odds), (root + odds) / 2)

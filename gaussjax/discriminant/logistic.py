@@ -90,6 +90,13 @@ def logistic_regression(
         standardize: Whether the penalty is on the coefficients of columns of variance 1.
         max_steps: The most steps. Without it, a plain call that has not converged after 500
             raises ``gaussjax.ConvergenceError``.
+
+    Examples:
+        Class 1 has half of the rows at 0, and two thirds of those at 1.
+
+        >>> fit = gj.logistic_regression([0.0, 0.0, 1.0, 1.0, 1.0], [0, 1, 0, 1, 1])
+        >>> print(fit.predict_proba([0.0, 1.0])[:, 1].round(2))
+        [0.5  0.67]
     """
     check_penalty("penalty", penalty, ())
     classes = Classes.checked(x, labels, weights, num_classes)

@@ -4,7 +4,7 @@ Progress is judged in the log odds of every row, not in the loss. A far row can 
 coefficients back while the gain from each step is tiny, but each step then moves its odds by e.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -35,7 +35,7 @@ class Run(NamedTuple):
     separated: Array  # whether it has met a plane that separates classes
 
 
-def maximise_likelihood(problem: Problem, max_steps: Any) -> Run:
+def maximise_likelihood(problem: Problem, max_steps: Array | int) -> Run:
     """The best table, unless ``separated`` says that there is none. It has no derivative."""
     run = _descend(problem, max_steps, barrier=False)
     open_question = ~problem.stiffness.any() & ~run.separated
@@ -44,12 +44,12 @@ def maximise_likelihood(problem: Problem, max_steps: Any) -> Run:
 
 
 def _is_firm(problem: Problem, table: Array) -> Array:
-    """Whether the loss curves in every direction: a flat one would magnify an arbitrary pull."""
-    pull = jnp.cos(jnp.arange(table.size, dtype=table.dtype) ** 2).reshape(table.shape)
-    pull = problem.centred(pull) * problem.features.any(0)
+    """Whether the Hessian H is far from singular: ``inv(H) v`` is not huge for an arbitrary v."""
+    probe = jnp.cos(jnp.arange(table.size, dtype=table.dtype) ** 2).reshape(table.shape)
+    probe = problem.centred(probe) * problem.features.any(0)
     terms = problem.likelihood(problem.log_odds(table, problem.log_priors))
-    move, solved = Hessian(problem, terms).solve(pull, 1e-5)
-    return solved & (_FLAT * jnp.linalg.norm(move) <= jnp.linalg.norm(pull))
+    move, solved = Hessian(problem, terms).solve(probe, 1e-5)
+    return solved & (_FLAT * jnp.linalg.norm(move) <= jnp.linalg.norm(probe))
 
 
 def _is_separable(problem: Problem) -> Array:
@@ -64,13 +64,14 @@ def _is_separable(problem: Problem) -> Array:
     return ~_descend(even, _BARRIER_STEPS, barrier=True).converged
 
 
-def _descend(problem: Problem, max_steps: Any, barrier: bool) -> Run:
+def _descend(problem: Problem, max_steps: Array | int, barrier: bool) -> Run:
     loss = problem.barrier if barrier else problem.likelihood
     lengths, rivals = problem.lengths, problem.rivals
 
     def advance(run: Run) -> Run:
         table, norm = run.table, jnp.linalg.norm
-        terms = loss(odds := problem.log_odds(table, problem.log_priors))
+        odds = problem.log_odds(table, problem.log_priors)
+        terms = loss(odds)
         gradient = problem.centred(problem.gradient(table, terms))
         value = problem.shares @ terms.losses + problem.penalty(table)
         # Rough steps do from afar, and again once the gradient is nearly gone.

@@ -53,7 +53,7 @@ def too_many_directions(rank: int, most: int) -> ValueError:
     return ValueError(f"`rank` is {rank}, but these data have 1 to {most} directions.")
 
 
-def _present(args: tuple[Any, ...], options: dict[str, Any], weights: Any) -> np.ndarray | None:
+def _present(args: tuple[object, ...], options: dict[str, Any], weights: Any) -> np.ndarray | None:
     """For each class, whether a row has it. ``None`` if the labels are not at hand."""
     labels = args[1] if len(args) > 1 else options.get("labels")
     if labels is None or not _at_hand(labels):
@@ -68,7 +68,7 @@ def _present(args: tuple[Any, ...], options: dict[str, Any], weights: Any) -> np
     return np.bincount(labels[kept].astype(int), minlength=count) > 0
 
 
-def _at_hand(value: Any) -> bool:
+def _at_hand(value: object) -> bool:
     return all(
         not isinstance(leaf, Tracer) and getattr(leaf, "is_fully_replicated", True)
         for leaf in (value if isinstance(value, list | tuple) else [value])

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import jax
 import jax.numpy as jnp
@@ -14,10 +14,10 @@ from gaussjax.core.checks.arguments import (
     GroupCount,
     Labels,
     Parameter,
-    Rows,
     UncheckedRows,
     Weights,
 )
+from gaussjax.core.checks.arrays import ArrayLike
 from gaussjax.core.checks.memory import refuse_oversized
 from gaussjax.core.checks.shapes import expect_columns
 from gaussjax.core.checks.values import check_choice, check_share
@@ -70,10 +70,12 @@ def _scatters(classes: Classes, structure: str) -> tuple[Array, Array]:
     """Each class's scatter, as a matrix or its diagonal, and the pooled diagonal."""
     check_choice("structure", structure, _STRUCTURES)
     if structure == "diagonal":
-        return (squares := classes.squares()), squares.sum(0)
+        squares = classes.squares()
+        return squares, squares.sum(0)
     count, d = classes.means.shape
     refuse_oversized("A covariance for each class", d, classes.x.dtype, 4 * count, "columns")
-    return (scatters := classes.scatters()), jnp.diag(scatters.sum(0))
+    scatters = classes.scatters()
+    return scatters, jnp.diag(scatters.sum(0))
 
 
 def _per_class(values: Array, like: Array) -> Array:
@@ -99,8 +101,8 @@ def _regularised(
     priors: Array | None,
     structure: str,
     unbiased: bool,
-    pooling: Any = 0.0,
-    shrinkage: Any = 0.0,
+    pooling: Array | float = 0.0,
+    shrinkage: Array | float = 0.0,
     target: str = "diagonal",
 ) -> QuadraticClassifier:
     scatters, within = _scatters(classes, structure)
@@ -109,9 +111,8 @@ def _regularised(
     divisors = jnp.maximum(classes.counts - unbiased, 0)
     own = scatters / _per_class(nonzero(divisors), scatters)
     pooled = scatters.sum(0) / nonzero(divisors.sum())
-    goal: Any = {"total": classes.total_variances(within), "unit": jnp.ones_like(within)}.get(
-        target, target
-    )
+    diagonals = {"total": classes.total_variances(within), "unit": jnp.ones_like(within)}
+    goal = diagonals.get(target, target)
     mixed = (1 - pooling) * own + pooling * pooled
 
     def roots() -> Array:
@@ -135,7 +136,11 @@ def _regularised(
 
 
 def _conjugate(
-    classes: Classes, priors: Array | None, structure: str, prior: Any, integrated: bool
+    classes: Classes,
+    priors: Array | None,
+    structure: str,
+    prior: NormalInverseWishart | str | None,
+    integrated: bool,
 ) -> QuadraticClassifier:
     """Update one prior with each class, and take the posterior's mode or its predictive."""
     scatters, within = _scatters(classes, structure)
@@ -179,6 +184,8 @@ def qda(
 ) -> QuadraticClassifier:
     """Quadratic discriminant analysis: a Gaussian for each class.
 
+        p(class k | x) ∝ priorₖ N(x | μₖ, Σₖ)        Σₖ = the scatter within class k / Nₖ
+
     Args:
         x: The rows, ``(n, d)`` or ``(n,)``.
         labels: Each row's class, from 0. A class without rows gets probability 0.
@@ -206,8 +213,27 @@ def qda(
     return _conjugate(classes, priors, structure, prior, integrated=False)
 
 
-def naive_bayes(x: Rows, labels: Labels, **options: Any) -> QuadraticClassifier:
-    """Gaussian naive Bayes: ``qda`` with ``structure="diagonal"``, and its other options."""
+class _QdaOptions(TypedDict, total=False):
+    priors: ArrayLike | None
+    num_classes: int | None
+    weights: ArrayLike | None
+    prior: NormalInverseWishart | str | None
+    unbiased: bool
+
+
+def naive_bayes(
+    x: ArrayLike, labels: ArrayLike, **options: Unpack[_QdaOptions]
+) -> QuadraticClassifier:
+    """Gaussian naive Bayes: ``p(class k | x) ∝ priorₖ Πⱼ N(xⱼ | μₖⱼ, σₖⱼ²)``.
+
+    It is ``qda`` with ``structure="diagonal"``, and takes the same ``x`` and ``labels``. The
+    ``options`` are its ``priors``, ``num_classes``, ``weights``, ``prior`` and ``unbiased``.
+
+    Examples:
+        >>> fit = gj.naive_bayes([0.0, 2.0, 4.0, 10.0], [0, 0, 1, 1])
+        >>> print(fit.variances.round(3).ravel())
+        [1. 9.]
+    """
     return qda(x, labels, structure="diagonal", **options)
 
 
@@ -228,10 +254,22 @@ def rda(
 ) -> QuadraticClassifier:
     """Regularised discriminant analysis, differentiable in ``pooling`` and ``shrinkage``.
 
-    Each class's covariance moves the share ``pooling`` of the way to the pooled one, so 0 is QDA
-    and 1 is LDA. It then moves the share ``shrinkage`` to ``target``: its own ``"diagonal"``,
-    Friedman's scaled ``"identity"``, the columns' ``"total"`` variances, or the ``"unit"`` matrix.
-    The rest is as in ``qda``.
+        Σₖ(λ)    = (1 - λ) Σₖ + λ Σ        for a class's own Σₖ and the pooled Σ
+        Σₖ(λ, γ) = (1 - γ) Σₖ(λ) + γ target
+
+    ``x``, ``labels``, ``priors``, ``num_classes``, ``weights``, ``structure`` and ``unbiased`` are
+    as in ``qda``.
+
+    Args:
+        pooling: λ, from 0, which is QDA, to 1, which is LDA.
+        shrinkage: γ, from 0 to 1.
+        target: The covariance's own ``"diagonal"``, Friedman's scaled ``"identity"``, the columns'
+            ``"total"`` variances, or the ``"unit"`` matrix.
+
+    Examples:
+        >>> fit = gj.rda([0.0, 2.0, 4.0, 10.0], [0, 0, 1, 1], pooling=0.5)
+        >>> print(fit.variances.round(3).ravel())  # 1 and 9, each halfway to 5
+        [3. 7.]
     """
     check_share("pooling", pooling)
     check_share("shrinkage", shrinkage)
@@ -253,8 +291,16 @@ def bayesian_qda(
 ) -> QuadraticClassifier:
     """QDA with each class's mean and covariance integrated out, which leaves a Student-t.
 
-    It works with any number of rows in a class. The default ``prior`` is centred on the data, is
-    worth a hundredth of a row for the mean, has ``df = d + 2``, and expects each column to have its
-    pooled variance within classes. The other arguments are those of ``qda``.
+    Class k has the density ``prior.update(its rows).predictive()``, so any number of rows will do.
+    The default ``prior`` is centred on the data, is worth a hundredth of a row for the mean, has
+    ``df = d + 2``, and expects each column to have its pooled variance within classes.
+    ``x``, ``labels``, ``priors``, ``num_classes`` and ``weights`` are as in ``qda``.
+
+    Examples:
+        A class of one row has no covariance for ``qda`` to fit.
+
+        >>> fit = gj.bayesian_qda([0.0, 1.0, 2.0, 9.0], [0, 0, 0, 1])
+        >>> print(fit.df, fit.predict([1.5, 8.0]))
+        [6. 4.] [0 1]
     """
     return _conjugate(Classes.checked(x, labels, weights, num_classes), priors, "full", prior, True)

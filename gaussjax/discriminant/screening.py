@@ -38,9 +38,19 @@ def mutual_information(
 ) -> Array:
     """How many nats each column tells about the class, if it is Gaussian in each class.
 
+        I = Σₖ priorₖ ∫ p(x | k) log(p(x | k) / p(x)) dx
+
     It has no units, sees differences in spread as well as mean, and is at most the labels' entropy.
     Each class's variance counts one more row at the column's overall variance, so that a class
-    that happens to be constant does not stand out. The arguments are those of ``qda``.
+    that happens to be constant does not stand out.
+    ``x``, ``labels``, ``priors``, ``num_classes`` and ``weights`` are as in ``qda``.
+
+    Examples:
+        The first column tells nearly all of the labels' log 2 nats, and the second nothing.
+
+        >>> x = np.tile([[0.0, 0.0], [1.0, 1.0], [9.0, 0.0], [10.0, 1.0]], (10, 1))
+        >>> print(gj.mutual_information(x, np.tile([0, 0, 1, 1], 10)).round(2))
+        [0.69 0.  ]
     """
     classes = Classes.checked(x, labels, weights, num_classes)
     squares, shares = classes.squares(), classes.priors(priors)
@@ -67,7 +77,16 @@ def mutual_information(
 
 @public
 def smooth_max(x: Data, alpha: Parameter) -> Array:
-    """``Σ x softmax(alpha x)`` on the last axis: the mean at 0, the maximum and minimum at ±∞."""
+    """``Σ x softmax(alpha x)``, on the last axis of ``x``.
+
+    The scalar ``alpha`` gives the mean at 0, and tends to the maximum at ∞ and the minimum at -∞.
+
+    Examples:
+        >>> for alpha in (0.0, 10.0):
+        ...     print(f"{gj.smooth_max([1.0, 2.0, 6.0], alpha):.3f}")
+        3.000
+        6.000
+    """
     expect_shape("x", x, (..., "k"))
     expect_shape("alpha", alpha, ())
     end = jax.lax.stop_gradient(jnp.where(alpha < 0, x.min(-1), x.max(-1)))
@@ -77,6 +96,13 @@ def smooth_max(x: Data, alpha: Parameter) -> Array:
 
 @public
 def d_prime(signal_mean: Data, noise_mean: Data, std: Data) -> Array:
-    """The distance between two means in standard deviations. The arguments broadcast."""
+    """The sensitivity index ``d' = (signal_mean - noise_mean) / std``.
+
+    ``signal_mean``, ``noise_mean`` and the positive ``std`` broadcast.
+
+    Examples:
+        >>> print(gj.d_prime(signal_mean=5.0, noise_mean=2.0, std=2.0))
+        1.5
+    """
     require(std > 0, InputFault.NOT_POSITIVE, "std")
     return (signal_mean - noise_mean) / std
