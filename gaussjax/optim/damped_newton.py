@@ -1,7 +1,11 @@
-"""Newton's method with Levenberg's damping, for a loss that need not be convex."""
+"""Newton's method with Levenberg's damping, for a loss that need not be convex.
+
+A step is ``-inv(H + λ I) g``. The damping λ falls after a step that lowers the loss, and rises
+after one that does not. At the end it is tried just below 0, which only a strict minimum allows.
+"""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +18,9 @@ from gaussjax.core.transforms.control import choose
 _FLAT = 1e-13  # a curvature that rounding could have made
 _LAST_STEP = 1e-8  # The error after it is about its square.
 _ROUNDED_STEP = 1e-2  # the longest that is put down to rounding, if steps have stopped shrinking
+_EASE = 8  # divides the damping after a good step
+_STIFFEN = 4  # multiplies it after a bad one, at least
+_STIFFEN_TO_FACTOR = 16  # multiplies it while the damped Hessian is not positive definite
 
 
 class Quadratic(NamedTuple):
@@ -40,7 +47,7 @@ class _State(NamedTuple):
     factor: Array  # of the damped Hessian
     damping: Array
     step: Array
-    fine: Array  # whether the step's gain is too small for the loss to show
+    tiny_gain: Array  # whether the step's gain is too small for the loss to show
     steps: Array
     converged: Array
 
@@ -49,7 +56,7 @@ def damped_newton(
     model_at: Callable[[Array], Quadratic],
     moved: Callable[[Array, Array], Array],
     start: Array,
-    max_steps: Any,
+    max_steps: Array | int,
     hopeless: Callable[[Array], Array],
 ) -> Stationary:
     """Descend from ``start`` until the least damped step is negligible, or a point is ``hopeless``.
@@ -58,19 +65,22 @@ def damped_newton(
     """
 
     def advance(state: _State) -> _State:
-        old, new = state.model, model_at(trial := moved(state.params, state.step))
+        trial = moved(state.params, state.step)
+        old, new = state.model, model_at(trial)
         good = new.loss <= old.loss + old.rounding
         params, model = choose(good, (trial, new), (state.params, old))
         # After a failure, damp by several times the curvature along that step.
         curvature = -old.gradient @ state.step / (state.step @ state.step)
-        damping = jnp.where(good, state.damping / 8, jnp.maximum(3 * curvature, 4 * state.damping))
-        least = good & (state.fine | (damping < _FLAT))
-        factor, damping = _definite(model.hessian, jnp.where(least, -_FLAT, damping))
+        damping = jnp.where(
+            good, state.damping / _EASE, jnp.maximum(3 * curvature, _STIFFEN * state.damping)
+        )
+        undamped = good & (state.tiny_gain | (damping < _FLAT))
+        factor, damping = _definite(model.hessian, jnp.where(undamped, -_FLAT, damping))
         step = -solve_factored(factor, model.gradient)
-        fine, size = -model.gradient @ step <= model.rounding, jnp.abs(step).max()
-        stalled = state.fine & (size > jnp.abs(state.step).max() / 2) & (size < _ROUNDED_STEP)
-        converged = least & fine & ((size < _LAST_STEP) | stalled)
-        return _State(params, model, factor, damping, step, fine, state.steps + 1, converged)
+        tiny_gain, size = -model.gradient @ step <= model.rounding, jnp.abs(step).max()
+        stalled = state.tiny_gain & (size > jnp.abs(state.step).max() / 2) & (size < _ROUNDED_STEP)
+        converged = undamped & tiny_gain & ((size < _LAST_STEP) | stalled)
+        return _State(params, model, factor, damping, step, tiny_gain, state.steps + 1, converged)
 
     def unfinished(state: _State) -> Array:
         going = jnp.isfinite(state.damping) & ~hopeless(state.params)
@@ -78,8 +88,18 @@ def damped_newton(
 
     none = jax.tree.map(jnp.zeros_like, jax.eval_shape(model_at, start))
     no, unknown = jnp.array(False), none._replace(loss=none.loss + jnp.inf)
-    first = _State(start, unknown, none.hessian, none.loss, none.gradient, no, jnp.int32(0), no)
+    first = _State(
+        start,
+        unknown,
+        factor=none.hessian,
+        damping=none.loss,
+        step=none.gradient,
+        tiny_gain=no,
+        steps=jnp.int32(0),
+        converged=no,
+    )
     end = jax.lax.while_loop(unfinished, advance, first)
+    # One step of inverse iteration, from a vector with no pattern, finds the flattest direction.
     flat = solve_factored(end.factor, jnp.cos(jnp.arange(len(end.step), dtype=start.dtype) ** 2))
     params = jnp.where(end.converged, moved(end.params, end.step), end.params)
     return Stationary(
@@ -87,16 +107,22 @@ def damped_newton(
     )
 
 
+class _Attempt(NamedTuple):
+    factor: Array
+    damping: Array
+    next_damping: Array
+
+
 def _definite(hessian: Array, damping: Array) -> tuple[Array, Array]:
-    """The factor with this damping, or with as much more as it takes, and that damping."""
+    """The Cholesky factor of ``H + λ I``, and λ: this damping, or as much more as it takes."""
 
-    def attempt(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        factor = cholesky(
-            hessian + (damping := carry[2]) * jnp.eye(len(hessian), dtype=hessian.dtype)
-        )
-        return factor, damping, jnp.maximum(16 * damping, 100 * _FLAT)
+    def attempt(last: _Attempt) -> _Attempt:
+        damping = last.next_damping
+        factor = cholesky(hessian + damping * jnp.eye(len(hessian), dtype=hessian.dtype))
+        return _Attempt(factor, damping, jnp.maximum(_STIFFEN_TO_FACTOR * damping, 100 * _FLAT))
 
-    def fails(carry: tuple[Array, Array, Array]) -> Array:
-        return ~(carry[0][-1, -1] > 0) & (carry[1] < jnp.inf)
+    def failed(last: _Attempt) -> Array:
+        return ~(last.factor[-1, -1] > 0) & (last.damping < jnp.inf)
 
-    return jax.lax.while_loop(fails, attempt, (jnp.zeros_like(hessian), damping, damping))[:2]
+    end = jax.lax.while_loop(failed, attempt, _Attempt(jnp.zeros_like(hessian), damping, damping))
+    return end.factor, end.damping

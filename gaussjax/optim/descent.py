@@ -14,7 +14,7 @@ from gaussjax.core.checks.rounding import eps
 from gaussjax.optim.lbfgs import lbfgs
 
 MAX_STEPS = 2000
-_RECENT = 0.3  # the weight of the last step in the recent gain for each step
+_RECENT = 0.3  # the weight of the last step in the moving average of the gains
 
 
 class Run(NamedTuple):
@@ -31,22 +31,30 @@ class Run(NamedTuple):
         return cls(start, jnp.array(jnp.inf, start.dtype), jnp.int32(-1), jnp.array(False))
 
 
+class _State(NamedTuple):
+    params: Array  # the next point to evaluate
+    optimizer_state: optax.OptState
+    best: Run
+    recent_gain: Array  # a moving average of what a step takes off the loss
+    going: Array
+
+
 Loss = Callable[[Array], Array]
 Monitor = Callable[[Run, Array], Array]
-"""Sees the best iterate and about what a step now gains, and says whether to go on."""
+"""Sees the best iterate and the recent gain per step, and says whether to go on."""
 
 
-def go_on(best: Run, pace: Array) -> Array:
+def go_on(best: Run, recent_gain: Array) -> Array:
     return jnp.array(True)
 
 
 def descend(
     loss: Loss,
     start: Array,
-    max_steps: Any,
+    max_steps: Array | int,
     *,
     optimizer: optax.GradientTransformation | None = None,
-    tolerance: Any = 1e-9,
+    tolerance: Array | float = 1e-9,
     monitor: Monitor = go_on,
     in_units: Callable[[Array], Array] | None = None,
 ) -> Run:
@@ -64,8 +72,8 @@ def descend(
     tolerance = jnp.maximum(tolerance, 8 * eps(start)).astype(start.dtype)
     optimizer = optax.with_extra_args_support(optimizer or lbfgs(tolerance))
 
-    def step(carry: tuple[Array, Any, Run, Array, Array]) -> Any:
-        params, state, best, pace, _ = carry
+    def step(carry: _State) -> _State:
+        params, state, best, recent_gain, _ = carry
         value, grad = jax.value_and_grad(loss)(params)
         updates, state = optimizer.update(
             grad,
@@ -75,11 +83,13 @@ def descend(
             grad=grad,
             value_fn=lambda p: loss(p.astype(start.dtype)),
         )
-        better, steepness = value < best.value, ((in_units(grad) if in_units else grad) ** 2).sum()
-        gain = jnp.where(best.steps < 0, steepness, best.value - value)
-        pace = jnp.where(better, pace + _RECENT * (gain - pace), pace)
+        better = value < best.value
+        squared_grad = ((in_units(grad) if in_units else grad) ** 2).sum()
+        # Before any step, the gain is guessed as that of a unit step down the gradient.
+        gain = jnp.where(best.steps < 0, squared_grad, best.value - value)
+        recent_gain = jnp.where(better, recent_gain + _RECENT * (gain - recent_gain), recent_gain)
         # An optimiser that cannot tell when it has finished is judged by its gradient.
-        flat = (steepness < tolerance) & (value < best.value + tolerance)
+        flat = (squared_grad < tolerance) & (value < best.value + tolerance)
         best = Run(
             jnp.where(better, params, best.params),
             jnp.where(better, value, best.value),
@@ -89,23 +99,25 @@ def descend(
         params = optax.apply_updates(params, updates)
         going = jnp.isfinite(best.value) & jnp.isfinite(params).all()
         going &= ~best.converged & (best.steps < max_steps)
-        going &= monitor(best, pace)
-        return params, cast(state, start.dtype), best, pace, going
+        going &= monitor(best, recent_gain)
+        return _State(params, cast(state, start.dtype), best, recent_gain, going)
 
     state = cast(optimizer.init(start), start.dtype)
-    first = start, state, Run.before(start), jnp.zeros((), start.dtype), jnp.array(True)
-    return jax.lax.while_loop(lambda carry: carry[-1], step, first)[2]
+    first = _State(start, state, Run.before(start), jnp.zeros((), start.dtype), jnp.array(True))
+    return jax.lax.while_loop(lambda carry: carry.going, step, first).best
 
 
 def on_a_tree(
-    optimizer: optax.GradientTransformation | None, unravel: Callable[[Array], Any]
+    optimizer: optax.GradientTransformation | None, unravel: Callable[[Array], optax.Params]
 ) -> optax.GradientTransformationExtraArgs | None:
     """``optimizer`` as one on vectors, which it sees as the pytrees that ``unravel`` makes."""
     if optimizer is None:
         return None
     inner = optax.with_extra_args_support(optimizer)
 
-    def update(grad: Array, state: Any, params: Array, /, **extra: Any) -> Any:
+    def update(
+        grad: Array, state: optax.OptState, params: Array, /, **extra: Any
+    ) -> tuple[Array, optax.OptState]:
         loss = extra["value_fn"]
         extra |= {"grad": unravel(grad), "value_fn": lambda tree: loss(ravel_pytree(tree)[0])}
         updates, state = inner.update(extra["grad"], state, unravel(params), **extra)

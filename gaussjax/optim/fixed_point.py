@@ -1,7 +1,11 @@
-"""Iterating a map that lowers a loss, as EM does, with Anderson's acceleration."""
+"""Iterating a map that lowers a loss, as EM does, with Anderson's acceleration.
+
+For the map g, call g(x) the image of x, and r = g(x) - x its residual. If the rows of ΔG and ΔR are
+their recent changes, the next trial is ``g(x) - ΔGᵀ c``, where c minimises ``‖r - ΔRᵀ c‖``.
+"""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,9 +17,9 @@ from gaussjax.core.numerics.lapack import cholesky
 from gaussjax.core.numerics.linalg import solve_factored
 from gaussjax.core.transforms.control import choose
 
-_MEMORY = 10
-_RIDGE = 1e-12  # keeps secants that are nearly parallel from having large weights
-_PATIENCE = 20
+_MEMORY = 10  # rows of ΔG and ΔR
+_RIDGE = 1e-12  # keeps changes that are nearly parallel from having large weights
+_PATIENCE = 20  # steps without a smaller move, after which rounding is taken to be the cause
 
 
 class Step(NamedTuple):
@@ -28,6 +32,8 @@ class Step(NamedTuple):
 
 
 class FixedPoint(NamedTuple):
+    """Where a run ended."""
+
     params: Array
     steps: Array
     converged: Array
@@ -72,13 +78,13 @@ class _State(NamedTuple):
     history: _History
     trial: Array
     steps: Array
-    least: Array  # of the moves
+    least_move: Array
     waited: Array  # steps since then
     converged: Array
     failed: Array
 
 
-def iterate(step: Callable[[Array], Step], start: Array, max_steps: Any) -> FixedPoint:
+def iterate(step: Callable[[Array], Step], start: Array, max_steps: Array | int) -> FixedPoint:
     """Find where ``step`` stops moving. An extrapolation that raises the loss is taken back.
 
     Such maps converge linearly, at times so slowly that one small move proves little. So this
@@ -89,16 +95,23 @@ def iterate(step: Callable[[Array], Step], start: Array, max_steps: Any) -> Fixe
 
     def advance(state: _State) -> _State:
         new, old = step(state.trial), state.history
-        plain, finite = ~old.residual_changes.any(), jnp.isfinite(new.move + new.loss)
+        plain = ~old.residual_changes.any()  # The trial was not extrapolated.
+        finite = jnp.isfinite(new.move + new.loss)
         good = finite & (plain | (new.loss <= old.step.loss + old.step.rounding))
         history = choose(good, old.after(new, new.params - state.trial), old.forgotten())
         move, rounding = history.step.move, history.step.rounding
-        waited = jnp.where(move < state.least, 0, state.waited + 1)
+        waited = jnp.where(move < state.least_move, 0, state.waited + 1)
         near = (state.steps > 0) & (move * jnp.maximum(history.slowness, 1) < tolerance)
         stuck = (waited >= _PATIENCE) & (move <= rounding)
-        progress = state.steps + 1, jnp.minimum(move, state.least), waited
-        ending = (move == 0) | near | stuck, plain & ~finite
-        return _State(history, history.extrapolated(), *progress, *ending)
+        return _State(
+            history,
+            steps=state.steps + 1,
+            least_move=jnp.minimum(move, state.least_move),
+            waited=waited,
+            converged=(move == 0) | near | stuck,
+            failed=plain & ~finite,
+            trial=history.extrapolated(),
+        )
 
     def unfinished(state: _State) -> Array:
         return ~state.converged & ~state.failed & (state.steps < max_steps)
@@ -106,5 +119,6 @@ def iterate(step: Callable[[Array], Step], start: Array, max_steps: Any) -> Fixe
     zero, none, no = jnp.zeros((), start.dtype), jnp.int32(0), jnp.array(False)
     far, changes = zero + jnp.inf, jnp.zeros((min(_MEMORY, len(start)), len(start)), start.dtype)
     history = _History(Step(start, far, far, zero), 0 * start, changes, changes, zero)
-    end = jax.lax.while_loop(unfinished, advance, _State(history, start, none, far, none, no, no))
+    first = _State(history, start, steps=none, least_move=far, waited=none, converged=no, failed=no)
+    end = jax.lax.while_loop(unfinished, advance, first)
     return FixedPoint(end.history.step.params, end.steps, end.converged)

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +18,7 @@ from gaussjax.core.calls.public import public
 from gaussjax.core.calls.pytree import saved_as
 from gaussjax.core.calls.result import Fitted
 from gaussjax.core.checks.arguments import Data, Integers
+from gaussjax.core.checks.arrays import ArrayLike
 from gaussjax.core.checks.faults import require
 from gaussjax.core.checks.shapes import expect_shape
 from gaussjax.core.transforms.constants import isolated
@@ -32,6 +33,8 @@ from gaussjax.optim.unconstrained import unconstrain
 
 _MAX_DENSE = 1000  # parameters; beyond that, each round's eigenvectors cost too much
 _CONTAINERS = dict | list | tuple
+
+Params = TypeVar("Params")  # any pytree
 
 
 @saved_as("optim._Parameters")
@@ -69,11 +72,11 @@ class Minimum(Fitted):
 
 
 def minimize(
-    loss: Callable[[Any], Any],
-    params: Any,
+    loss: Callable[[Params], ArrayLike],
+    params: Params,
     *,
     optimizer: optax.GradientTransformation | None = None,
-    max_steps: Any = None,
+    max_steps: Array | int | None = None,
 ) -> Minimum:
     """Find a local minimum of ``loss``, whatever the units of it and of its parameters.
 
@@ -81,7 +84,7 @@ def minimize(
 
     Args:
         loss: Maps ``params`` to a number. It is computed in float64.
-        params: Any pytree. Its numbers and arrays are fitted, but for a module's state. The
+        params: Any pytree. Its numbers and arrays are fitted, except a module's state. The
             positive parameters of a GP or a kernel in it stay positive.
         optimizer: Any optax optimiser. By default BFGS, or L-BFGS above 1,000 parameters. It sees
             the structure of ``params``, with a GP or a kernel as ``unconstrain`` gives it.
@@ -97,15 +100,15 @@ def minimize(
         3.000
     """
     arrays = [leaf for leaf in jax.tree.leaves(params) if hasattr(leaf, "dtype")]
-    single = {stated_precision(array, array) for array in arrays} - {None} == {FLOAT32}
+    precisions = {stated_precision(array, array) for array in arrays} - {None}
     params = jax.tree.map(
         _as_floats, params, is_leaf=lambda node: not isinstance(node, _CONTAINERS)
     )
-    like = np.zeros(0, "float32" if single else "float64")
+    like = np.zeros(0, "float32" if precisions == {FLOAT32} else "float64")
     return _minimize(loss, _Parameters((params,)), like, optimizer, max_steps)
 
 
-def _as_floats(node: Any) -> Any:
+def _as_floats(node: object) -> object:
     """Whole numbers are starting values, except in the arrays of a module, which may index."""
     if isinstance(node, np.ndarray | np.generic | Array) and node.dtype.kind == "i":
         return node.astype(float)
@@ -114,26 +117,26 @@ def _as_floats(node: Any) -> Any:
 
 @public
 def _minimize(
-    loss: Callable[[Any], Any],
+    loss: Callable[[Params], ArrayLike],
     params: _Parameters,
     like: Data,  # which only sets the precision of the answer
     optimizer: optax.GradientTransformation | None,
     max_steps: Integers = None,
 ) -> Minimum:
     free, rebuild = unconstrain(params)
-    tree, places = _as_given(params, free)
+    tree, paths = _as_given(params, free)
     start, unravel = ravel_pytree(tree)
     start = jax.lax.stop_gradient(start.astype(like.dtype))
 
     def decode(vector: Array) -> _Parameters:
-        return rebuild(dict(zip(places, jax.tree.leaves(unravel(vector)), strict=True)))
+        return rebuild(dict(zip(paths, jax.tree.leaves(unravel(vector)), strict=True)))
 
     def vector_loss(vector: Array) -> Array:
         value = jnp.asarray(isolated(loss, decode(vector).boxed[0]))
         expect_shape("loss(params)", value, ())
         return value.astype(like.dtype)
 
-    logarithms = np.repeat(np.isin(places, rebuild.logged), [free[path].size for path in places])
+    logarithms = np.repeat(np.isin(paths, rebuild.logged), [free[path].size for path in paths])
     search = functools.partial(
         descend_in_any_units,
         detached(vector_loss, start),
@@ -145,7 +148,8 @@ def _minimize(
     )
     run = lanes_in_turn(search)
     require(jnp.isfinite(run.value), OptimFault.LOSS_NOT_FINITE)
-    # A gain that a Newton step still promises, where none could be had, shows a kink.
+    # If a Newton step still promises a gain after convergence, the minimum is on a kink and has no
+    # derivative. A gain counts from a millionth of the loss's scale, which is mostly its fall.
     scale = jnp.abs(run.value) / 1000 + jax.lax.stop_gradient(vector_loss(start)) - run.value
     best = at_minimum_in_any_units(
         vector_loss, run.params, jnp.where(run.converged, scale / 1e6, jnp.inf)
@@ -153,15 +157,15 @@ def _minimize(
     return Minimum(decode(best), vector_loss(best), run.converged, run.steps)
 
 
-def _as_given(params: _Parameters, free: dict[str, Array]) -> tuple[Any, list[str]]:
+def _as_given(params: _Parameters, free: dict[str, Array]) -> tuple[optax.Params, list[str]]:
     """The ``free`` values in the user's own structure, and the path of each of its leaves."""
 
-    def paths(keys: Any, node: Any) -> Any:
+    def path_of(keys: jax.tree_util.KeyPath, node: object) -> dict[str, str] | str | None:
         path = "boxed[0]" + jax.tree_util.keystr(keys)
         if isinstance(node, Model):
             inside = (name for name in free if name.startswith(f"{path}."))
             return {name.removeprefix(f"{path}."): name for name in inside}
         return path if path in free else None
 
-    tree = jax.tree.map_with_path(paths, params.boxed[0], is_leaf=lambda a: isinstance(a, Model))
+    tree = jax.tree.map_with_path(path_of, params.boxed[0], is_leaf=lambda a: isinstance(a, Model))
     return jax.tree.map(free.__getitem__, tree), jax.tree.leaves(tree)

@@ -4,7 +4,7 @@ A gradient means nothing without units, so the Hessian H supplies them. Each rou
 and descends in coordinates that make it the identity. The last round is one that gains nothing.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,12 +17,13 @@ from gaussjax.core.numerics.floats import nonzero
 from gaussjax.optim.bfgs import bfgs
 from gaussjax.optim.descent import Loss, Monitor, Run, descend, go_on
 from gaussjax.optim.implicit import whitening
+from gaussjax.optim.lbfgs import LAST_GAIN
 
-_PROBES = 8
+_PROBES = 8  # random vectors, whose products with H estimate the size of its rows
 _FIRST_ROUND = 30  # steps
 _FARTHEST = 1e3  # the longest Newton step, as a multiple of the parameter or of 1
-_NUDGE = 1e-3  # off a saddle or a peak, likewise
-_PRECISE = 1e-12  # the share of the gain that another optimiser may leave
+_NUDGE = 1e-3  # the step off a saddle or a peak, in the same units
+_PRECISE = 1e-12  # the share of the total gain that a user's optimiser may leave
 
 
 class _Local(NamedTuple):
@@ -46,35 +47,48 @@ class _Local(NamedTuple):
         return (self.slope(self.grad) ** 2).sum()
 
 
+class _Rounds(NamedTuple):
+    best: Run
+    total_gain: Array
+    nudged: Array  # whether it has stepped off a saddle, which it does only once
+    going: Array
+
+
 def descend_in_any_units(
     loss: Loss,
     start: Array,
-    max_steps: Any,
+    max_steps: Array | int,
     logarithms: np.ndarray,
     *,
     optimizer: optax.GradientTransformation | None = None,
-    tolerance: Any = None,
+    tolerance: Array | float | None = None,
     monitor: Monitor = go_on,
     max_dense: int = 64,
 ) -> Run:
-    """As ``descend``. A step moves the parameters that are ``logarithms`` only so far.
+    """As ``descend``. The mask ``logarithms`` marks parameters whose steps must stay of order 1.
 
-    With no ``tolerance``, it goes on until rounding hides any gain. Another ``optimizer`` works in
+    With no ``tolerance``, it goes on until rounding hides any gain. A given ``optimizer`` works in
     the given parameters, and the Hessian only judges when it has finished. For more than
     ``max_dense`` parameters, only the size of each row of the Hessian is estimated.
     """
 
-    def advance(carry: tuple[Run, Array, Array, Array]) -> tuple[Run, Array, Array, Array]:
-        best, total, nudged, _ = carry
-        here, steps = _measure(loss, best.params, len(start) <= max_dense), best.steps
-        enough = tolerance
-        if tolerance is None:
-            enough = eps(start) ** (3 / 2) * total
-            enough = _PRECISE * jnp.maximum(total, here.decrement) if optimizer else enough
-        enough = jnp.maximum(enough, 8 * eps(start) * jnp.abs(here.value))
+    def negligible_gain(here: _Local, total_gain: Array) -> Array:
+        enough: Array | float
+        if tolerance is not None:
+            enough = tolerance
+        elif optimizer:
+            enough = _PRECISE * jnp.maximum(total_gain, here.decrement)
+        else:
+            enough = eps(start) ** (3 / 2) * total_gain
+        return jnp.maximum(enough, 8 * eps(start) * jnp.abs(here.value))
 
-        def watch(run: Run, pace: Array) -> Array:
-            return monitor(run._replace(steps=steps + run.steps), pace)
+    def advance(rounds: _Rounds) -> _Rounds:
+        best, total_gain, nudged, _ = rounds
+        here, steps = _measure(loss, best.params, len(start) <= max_dense), best.steps
+        enough = negligible_gain(here, total_gain)
+
+        def watch(run: Run, recent_gain: Array) -> Array:
+            return monitor(run._replace(steps=steps + run.steps), recent_gain)
 
         if optimizer:
             found = descend(
@@ -92,25 +106,31 @@ def descend_in_any_units(
             budget = jnp.minimum(max_steps - steps, length)
             found = _descend_whitened(loss, here, logarithms, budget, enough, watch)
         gain = here.value - found.value
-        converged = found.converged & (gain <= 10 * enough)
-        stuck = converged & here.nudge.any() & ~nudged & (steps < max_steps)
+        converged = found.converged & (gain <= LAST_GAIN * enough)
+        on_saddle = converged & here.nudge.any() & ~nudged & (steps < max_steps)
         going = ~converged & (found.steps > 0) & (steps + found.steps < max_steps)
         going &= watch(found._replace(converged=converged), gain)
-        params = jnp.where(stuck, here.params + here.nudge, found.params)
-        best = Run(params, found.value, steps + found.steps, converged & ~stuck)
-        return best, total + gain, nudged | stuck, (going | stuck) & jnp.isfinite(found.value)
+        params = jnp.where(on_saddle, here.params + here.nudge, found.params)
+        best = Run(params, found.value, steps + found.steps, converged & ~on_saddle)
+        return _Rounds(
+            best,
+            total_gain + gain,
+            nudged | on_saddle,
+            (going | on_saddle) & jnp.isfinite(found.value),
+        )
 
     if not len(start):
         return descend(loss, start, max_steps)
     nothing = Run.before(start)._replace(steps=jnp.int32(0))
-    first = nothing, jnp.zeros((), start.dtype), jnp.array(False), jnp.array(True)
-    return jax.lax.while_loop(lambda carry: carry[-1], advance, first)[0]
+    first = _Rounds(nothing, jnp.zeros((), start.dtype), jnp.array(False), jnp.array(True))
+    return jax.lax.while_loop(lambda rounds: rounds.going, advance, first).best
 
 
 def _measure(loss: Loss, params: Array, dense: bool) -> _Local:
+    """Coordinates that make H the identity if ``dense``, and otherwise give its rows one size."""
     (value, grad), linear = jax.linearize(jax.value_and_grad(loss), params)
-    size, sizes = len(params), jnp.maximum(jnp.abs(params), 1)
-    probes = np.eye(size) if dense else np.random.default_rng(0).choice([-1, 1], (_PROBES, size))
+    d, sizes = len(params), jnp.maximum(jnp.abs(params), 1)
+    probes = np.eye(d) if dense else np.random.default_rng(0).choice([-1, 1], (_PROBES, d))
     products = jax.lax.map(lambda probe: linear(probe)[1], probes.astype(params.dtype))
     products = jnp.nan_to_num(products, posinf=0, neginf=0)
     damping = jnp.abs(grad) / (_FARTHEST * sizes)
@@ -118,8 +138,8 @@ def _measure(loss: Loss, params: Array, dense: bool) -> _Local:
     scales = jax.lax.rsqrt(nonzero(curvatures + damping))
     mixing, nudge = jnp.ones_like(value), jnp.zeros_like(params)
     if dense:
-        values, mixing = whitening(scales[:, None] * (products + jnp.diag(damping)) * scales)
-        downhill = (values[0] < -_NUDGE) * scales * mixing[:, 0]
+        eigenvalues, mixing = whitening(scales[:, None] * (products + jnp.diag(damping)) * scales)
+        downhill = (eigenvalues[0] < -_NUDGE) * scales * mixing[:, 0]
         nudge = _NUDGE * downhill / nonzero(jnp.abs(downhill / sizes).max())
     return _Local(params, value, grad, scales, mixing, products.any(), nudge)
 
@@ -127,7 +147,7 @@ def _measure(loss: Loss, params: Array, dense: bool) -> _Local:
 def _descend_whitened(
     loss: Loss, here: _Local, logarithms: np.ndarray, steps: Array, enough: Array, watch: Monitor
 ) -> Run:
-    """In coordinates in which the Newton step has length 1 and gains 1/2."""
+    """One round of descent, in coordinates in which the Newton step has length 1 and gains 1/2."""
     unit = nonzero(here.decrement)
     scales = jnp.sqrt(unit) * here.scales
     longest = scales * jnp.linalg.norm(jnp.atleast_2d(here.mixing), axis=1)
@@ -145,6 +165,6 @@ def _descend_whitened(
         steps,
         optimizer=bfgs(enough / unit) if here.mixing.ndim else None,
         tolerance=enough / unit,
-        monitor=lambda run, pace: watch(restored(run), unit * pace),
+        monitor=lambda run, recent_gain: watch(restored(run), unit * recent_gain),
     )
     return restored(run)

@@ -1,7 +1,7 @@
 """A model's parameters as unconstrained numbers, addressed by path."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import jax
@@ -13,6 +13,7 @@ from gaussjax.core.calls.pytree import Pytree, saved_as, static
 from gaussjax.core.transforms.float64 import usable
 from gaussjax.core.transforms.internals import Tracer
 
+# The classes in which Equinox and Flax keep arrays that are not trained.
 _STATE = {"equinox.State", "equinox.StateIndex", "flax.Variable"}
 
 
@@ -23,12 +24,12 @@ class Rebuild(Pytree):
     model: Model
     logged: tuple[str, ...] = static()  # the free parameters that are logarithms
 
-    def __call__(self, free: Mapping[str, Any]) -> Any:
-        """The model, with these values in place."""
+    def __call__(self, free: Mapping[str, Array]) -> Any:
+        """The model, with the values in ``free`` in place of its own."""
         return self.placing(self.natural(free))
 
-    def natural(self, free: Mapping[str, Any]) -> dict[str, Any]:
-        """The same values in their natural units."""
+    def natural(self, free: Mapping[str, Array]) -> dict[str, Array]:
+        """The values in ``free``, with their logarithms undone."""
         return {path: jnp.exp(v) if path in self.logged else v for path, v in free.items()}
 
     def placing(self, values: Mapping[str, Any]) -> Any:
@@ -37,8 +38,11 @@ class Rebuild(Pytree):
         _refuse_unknown([path for path in values if path not in leaves], leaves)
         return jax.tree.unflatten(jax.tree.structure(self.model), (leaves | dict(values)).values())
 
-    def log_jacobian(self, free: Mapping[str, Any]) -> Array:
-        """What to add to a log density over the model's parameters to get one over ``free``."""
+    def log_jacobian(self, free: Mapping[str, Array]) -> Array:
+        """What to add to a log density over the model's parameters to get one over ``free``.
+
+        For a positive θ = exp(u), log |dθ/du| is u, so this is the sum of the logarithms.
+        """
         return jnp.asarray(sum(jnp.sum(free[path]) for path in self.logged))
 
 
@@ -50,6 +54,10 @@ def unconstrain(model: Model, fixed: str | Iterable[str] = ()) -> tuple[dict[str
             such as batch statistics, is left out.
         fixed: Parameters to leave out: field names such as ``"period"``, or paths such as
             ``"kernel.terms[0].variance"``. The start of a path fixes everything under it.
+
+    Returns:
+        A dict ``free`` from each path to its value, and ``rebuild``. The model is
+        ``rebuild(free)``, and a sampler adds ``rebuild.log_jacobian(free)`` to its log density.
 
     Examples:
         >>> free, rebuild = gj.unconstrain(gj.GP(gj.kernels.RBF(), noise=0.1), fixed="variance")
@@ -82,7 +90,7 @@ def paths_named(model: Model, names: Iterable[str]) -> list[str]:
 def _state_paths(model: Model) -> list[str]:
     """The paths of the arrays that Equinox and Flax mark as not to be trained."""
 
-    def is_state(node: Any) -> bool:
+    def is_state(node: object) -> bool:
         kinds = {f"{kind.__module__.split('.')[0]}.{kind.__name__}" for kind in type(node).__mro__}
         return bool(kinds & _STATE) and "flax.Param" not in kinds
 
@@ -94,7 +102,7 @@ def _state_paths(model: Model) -> list[str]:
     ]
 
 
-def _by_path(model: Model, is_leaf: Any = None) -> dict[str, Any]:
+def _by_path(model: Model, is_leaf: Callable[[object], bool] | None = None) -> dict[str, Any]:
     pairs = jax.tree.leaves_with_path(model, is_leaf)
     return {jax.tree_util.keystr(path).lstrip("."): leaf for path, leaf in pairs}
 
