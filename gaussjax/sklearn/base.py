@@ -2,8 +2,9 @@
 
 import math
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self, TypeVar
 
 import jax
 import numpy as np
@@ -12,52 +13,62 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 import gaussjax as gj
+from gaussjax.core.checks.arrays import ArrayLike
 from gaussjax.core.transforms.float64 import on_host
 
 # The core refuses NaN itself, in a pass that it makes anyway.
 AS_FLOATS: dict[str, Any] = {"dtype": np.float64, "ensure_all_finite": False}
+_ALIGNMENT = 64  # bytes; JAX copies an array that does not start at a multiple of this
+_FLOAT_BYTES = 8
+
+Answer = TypeVar("Answer")
 
 
 def padded_length(n: int) -> int:
-    """A power of 2 for few rows, and at most an eighth more for many."""
+    """What n rows are padded to: a power of 2 for few, and at most an eighth more for many."""
     step = max(1 << (n - 1).bit_length(), 32)
     step = step if step <= 256 else step // 16
     return -(-n // step) * step
 
 
-def pad(rows: np.ndarray, fill: Any = None) -> np.ndarray:
+def pad(rows: np.ndarray, fill: float | None = None) -> np.ndarray:
     """A longer copy, by default ending in the last row. It is aligned, so JAX takes it as it is."""
     shape = (padded_length(len(rows)), *rows.shape[1:])
-    space = np.empty(math.prod(shape) + 8)
-    start = -space.ctypes.data % 64 // 8
+    space = np.empty(math.prod(shape) + _ALIGNMENT // _FLOAT_BYTES)
+    start = -space.ctypes.data % _ALIGNMENT // _FLOAT_BYTES
     padded = space[start : start + math.prod(shape)].reshape(shape)
     padded[: len(rows)], padded[len(rows) :] = rows, rows[-1] if fill is None else fill
     return padded
 
 
-def in_float64(function: Callable[..., Any], *args: Any) -> Any:
+def in_float64(function: Callable[..., Answer], *args: object) -> Answer:
     """Call with x64 on. The result has NumPy arrays, which JAX's settings cannot narrow later."""
     with jax.enable_x64(True):
         return jax.tree.map(np.array, jax.block_until_ready(function(*args)))
 
 
-class Estimator(BaseEstimator):
-    """Subclasses define ``_fit(x, y, weights)``, which gives a model, and ``_attributes``."""
+class Estimator(BaseEstimator, ABC):
+    """Pads the rows, fits a gaussjax model to them, and keeps it as ``model_``."""
 
     model_: Any
 
+    @abstractmethod
     def _fit(self, x: np.ndarray, y: Any, weights: np.ndarray) -> Any:
-        raise NotImplementedError
+        """The model for these rows, in which the padding has weight 0."""
 
+    @abstractmethod
     def _attributes(self, model: Any) -> dict[str, Any]:
-        raise NotImplementedError
+        """The fitted attributes, such as ``coef_``, under scikit-learn's names."""
 
-    def _train(self, x: np.ndarray, y: np.ndarray | None, sample_weight: Any = None) -> Any:
+    def _train(
+        self, x: np.ndarray, y: np.ndarray | None, sample_weight: ArrayLike | None = None
+    ) -> Self:
         weights = pad(_weights(sample_weight, len(x)), 0)
         with jax.enable_x64(True):
             self.model_ = model = self._fit(pad(x), y if y is None else pad(y), weights)
         # Several targets are a batch, which cannot raise by itself.
-        if (statuses := on_host(model._status)).any():
+        statuses = on_host(model._status)
+        if statuses.any():
             raise gj.FaultError(int(statuses.max()), gj.explain(statuses))
         if hasattr(model, "steps"):
             self.n_iter_ = max(int(np.max(model.steps)), 1)
@@ -67,17 +78,18 @@ class Estimator(BaseEstimator):
             setattr(self, name, value[()])
         return self
 
-    def _rows(self, x: Any) -> np.ndarray:
+    def _rows(self, x: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
         return validate_data(self, x, reset=False, **AS_FLOATS)
 
-    def _ask(self, question: Callable[[Any, np.ndarray], Any], x: Any) -> Any:
+    def _ask(self, question: Callable[[Any, np.ndarray], Any], x: ArrayLike) -> Any:
         """``question(model, x)``, whose answers have one entry for each row."""
-        x = self._rows(x)
-        return jax.tree.map(lambda part: part[: len(x)], in_float64(question, self.model_, pad(x)))
+        rows = self._rows(x)
+        padded = in_float64(question, self.model_, pad(rows))
+        return jax.tree.map(lambda part: part[: len(rows)], padded)
 
 
-def _weights(sample_weight: Any, n: int) -> np.ndarray:
+def _weights(sample_weight: ArrayLike | None, n: int) -> np.ndarray:
     if sample_weight is None or np.isscalar(sample_weight):
         return np.full(n, 1 if sample_weight is None else sample_weight)
     weights = check_array(

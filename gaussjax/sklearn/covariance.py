@@ -9,21 +9,24 @@ import sklearn.covariance
 from sklearn.utils.validation import validate_data
 
 import gaussjax as gj
+from gaussjax.core.checks.arrays import ArrayLike
 from gaussjax.sklearn.base import AS_FLOATS, Estimator
 
 
 @functools.partial(jax.jit, static_argnums=2)
-def _shrunk(x: Any, weights: Any, rule: str | None, share: Any) -> tuple[Any, gj.Gaussian]:
-    """In one program, so that the rule and the fit can share their passes over the rows."""
+def _shrunk(
+    x: jax.Array, weights: jax.Array, rule: str | None, share: ArrayLike | None
+) -> tuple[ArrayLike | None, gj.Gaussian]:
+    """The share of shrinkage and the fit, in one program to share their passes over the rows."""
     options: dict[str, Any] = {"weights": weights, "target": "identity"}
     share = gj.shrinkage_intensity(x, rule, **options) if rule else share
     return share, gj.fit_gaussian(x, shrinkage=share, allow_singular=True, **options)
 
 
 def _precision(factor: np.ndarray) -> np.ndarray:
-    """From the factor, in which the fit has settled the rank.
+    """The inverse covariance, from the Cholesky factor, in which the fit has settled the rank.
 
-    A pseudoinverse is that of the correlations, so a column in small units is not lost.
+    If it is singular, this pseudo-inverts the correlations, so a column in small units is not lost.
     """
     std = np.linalg.norm(factor, axis=1)
     std += std == 0
@@ -32,7 +35,17 @@ def _precision(factor: np.ndarray) -> np.ndarray:
 
 
 class EmpiricalCovariance(Estimator, sklearn.covariance.EmpiricalCovariance):
-    """``gaussjax.fit_gaussian``."""
+    """The covariance S of greatest likelihood, which divides by n: ``gaussjax.fit_gaussian``.
+
+    Args:
+        assume_centered: Whether to take the mean as 0, and not estimate it.
+
+    Examples:
+        >>> from gaussjax.sklearn import EmpiricalCovariance
+        >>> x = [[-2.0, 0.0], [2.0, 0.0], [0.0, -1.0], [0.0, 1.0]]
+        >>> print(EmpiricalCovariance().fit(x).covariance_.diagonal().round(2))
+        [2.  0.5]
+    """
 
     _shrinkage: Any = 0.0
     store_precision = True
@@ -40,7 +53,7 @@ class EmpiricalCovariance(Estimator, sklearn.covariance.EmpiricalCovariance):
     def __init__(self, *, assume_centered: bool = False) -> None:
         self.assume_centered = assume_centered
 
-    def fit(self, X: Any, y: None = None) -> Self:
+    def fit(self, X: ArrayLike, y: None = None) -> Self:
         """Fit to the rows ``X``."""
         x = validate_data(self, X, **AS_FLOATS)
         # With its mirror image, at half weight, a sample has mean 0 and the same moments about it.
@@ -50,14 +63,14 @@ class EmpiricalCovariance(Estimator, sklearn.covariance.EmpiricalCovariance):
             else self._train(x, None)
         )
 
-    def _fit(self, x: np.ndarray, y: None, weights: np.ndarray) -> Any:
+    def _fit(self, x: np.ndarray, y: None, weights: np.ndarray) -> gj.Gaussian:
         rule = self._shrinkage if isinstance(self._shrinkage, str) else None
         share, gaussian = _shrunk(x, weights, rule, None if rule else self._shrinkage)
         if rule:
             self.shrinkage_ = float(share)
         return gaussian
 
-    def _attributes(self, model: Any) -> dict[str, Any]:
+    def _attributes(self, model: gj.Gaussian) -> dict[str, Any]:
         return {
             "location_": model.mean * (not self.assume_centered),
             "covariance_": model.cov,
@@ -66,7 +79,18 @@ class EmpiricalCovariance(Estimator, sklearn.covariance.EmpiricalCovariance):
 
 
 class ShrunkCovariance(EmpiricalCovariance):
-    """The covariance moved the share ``shrinkage`` of the way to a scaled identity."""
+    """``(1 - shrinkage) S + shrinkage m I``, for the sample covariance S with mean variance m.
+
+    Args:
+        assume_centered: Whether to take the mean as 0, and not estimate it.
+        shrinkage: A share from 0 to 1.
+
+    Examples:
+        >>> from gaussjax.sklearn import ShrunkCovariance
+        >>> x = [[-2.0, 0.0], [2.0, 0.0], [0.0, -1.0], [0.0, 1.0]]
+        >>> print(ShrunkCovariance(shrinkage=1.0).fit(x).covariance_.diagonal().round(2))
+        [1.25 1.25]
+    """
 
     def __init__(self, *, assume_centered: bool = False, shrinkage: float = 0.1) -> None:
         self.assume_centered, self.shrinkage = assume_centered, shrinkage
@@ -77,12 +101,32 @@ class ShrunkCovariance(EmpiricalCovariance):
 
 
 class LedoitWolf(EmpiricalCovariance):
-    """The same, with the share ``shrinkage_`` of Ledoit and Wolf."""
+    """``ShrunkCovariance``, with the share ``shrinkage_`` chosen by the rule of Ledoit and Wolf.
+
+    Args:
+        assume_centered: Whether to take the mean as 0, and not estimate it.
+
+    Examples:
+        >>> from gaussjax.sklearn import LedoitWolf
+        >>> x = [[-2.0, 0.0], [2.0, 0.0], [0.0, -1.0], [0.0, 1.0]]
+        >>> round(LedoitWolf().fit(x).shrinkage_, 2)
+        0.94
+    """
 
     _shrinkage = "ledoit-wolf"
 
 
 class OAS(EmpiricalCovariance):
-    """The same, with the oracle approximating share."""
+    """``ShrunkCovariance``, with ``shrinkage_`` chosen by oracle approximating shrinkage.
+
+    Args:
+        assume_centered: Whether to take the mean as 0, and not estimate it.
+
+    Examples:
+        >>> from gaussjax.sklearn import OAS
+        >>> x = [[-2.0, 0.0], [2.0, 0.0], [0.0, -1.0], [0.0, 1.0]]
+        >>> round(OAS().fit(x).shrinkage_, 2)
+        1.0
+    """
 
     _shrinkage = "oas"
