@@ -28,7 +28,7 @@ from gaussjax.distributions.gaussian import Gaussian
 from gaussjax.distributions.prediction import Prediction
 from gaussjax.regression.design import LinearFit, column_scale
 from gaussjax.regression.digest import Digest, count_copies
-from gaussjax.regression.empirical import maximise_evidence
+from gaussjax.regression.empirical.search import maximise_evidence
 from gaussjax.regression.evidence import Belief, infer, standardised
 from gaussjax.regression.faults import RegressionFault
 
@@ -73,7 +73,17 @@ class BayesianFit(LinearFit):
 
     @public
     def predictive(self, x: Rows) -> Prediction:
-        """The posterior mean and variance at each row of ``x``."""
+        """The posterior mean ``zᵀm`` and variance ``zᵀ S z`` at each row z of ``x``.
+
+        ``N(m, S)`` is ``posterior``, so z has a 1 in front for an intercept. An observation adds
+        ``noise`` to the variance.
+
+        Examples:
+            >>> fit = gj.bayesian_regression([0, 1, 2], [0, 2, 4], gj.Gaussian(0, 1), noise=2)
+            >>> at = fit.predictive([1.0])  # At the mean of x, the variance is noise / n.
+            >>> print(f"{at.mean[0]:.2f} {at.latent_var[0]:.2f} {at.observed_var[0]:.2f}")
+            2.00 0.67 2.67
+        """
         self._require_noise()
         mean, cov, wide = self._predict(x), self.prior._factored, None
         if self._digest.gram is None:
@@ -88,7 +98,15 @@ class BayesianFit(LinearFit):
 
     @public
     def update(self, x: UncheckedRows, y: Targets, *, weights: Weights = None) -> "BayesianFit":
-        """The fit after these rows too, with the same ``prior`` and ``noise``."""
+        """The fit after these rows too, with the same ``prior`` and ``noise``.
+
+        ``x``, ``y`` and ``weights`` are as for ``bayesian_regression``.
+
+        Examples:
+            >>> fit = gj.bayesian_regression([0, 1, 2], [0, 2, 4], gj.Gaussian(0, 1), noise=2)
+            >>> print(fit.coef.round(2), fit.update([0, 1, 2], [0, 2, 4]).coef.round(2))
+            [1.] [1.33]
+        """
         expect_columns(x, len(self.coef))
         digest = self._digest.merged(Digest.of(x, y, weights, self._digest.intercept))
         fit = _fit(digest, self.prior, self.noise, self.converged, self.steps)
@@ -131,6 +149,10 @@ def bayesian_regression(
 ) -> BayesianFit:
     """The posterior of a linear model. What is ``None`` is chosen to maximise the evidence.
 
+    For ``y = X coef + N(0, σ² I)`` and the prior ``N(m₀, S₀)``, the posterior is ``N(m, S)``, with
+
+        inv(S) = inv(S₀) + XᵀX / σ²,    m = S (inv(S₀) m₀ + Xᵀy / σ²).
+
     Where there are too few distinct rows to leave a residual, exact copies of a row count in that
     choice as more weight on it, and not as a sign that there is no noise.
 
@@ -156,7 +178,8 @@ def bayesian_regression(
     if noise is not None:
         expect_shape("noise", noise, (), because=BATCH_HINT)
         require(noise > 0, InputFault.NOT_POSITIVE, "noise")
-    if free := prior is None:
+    free = prior is None
+    if prior is None:
         squares = (digest.rows**2).sum(0) if digest.gram is None else jnp.diag(digest.gram)
         scale = column_scale(squares, digest.centre, digest.mass)[:-1] if standardize or ard else 1
         prior = Gaussian._of(jnp.zeros(d, x.dtype), Diagonal(jnp.ones(d, x.dtype) / scale))
@@ -164,7 +187,6 @@ def bayesian_regression(
         raise ValueError(
             "`ard` and `standardize` shape a chosen prior, and cannot go with one given."
         )
-    assert prior is not None
     hint = "It covers the coefficients alone. To go on from a posterior, use the fit's update."
     expect_shape("prior.mean", prior.mean, (d,), because=hint)
     prior = prior._with(_status=jnp.zeros((), x.dtype))
