@@ -28,8 +28,8 @@ def refined(problem: Problem, hessian: Stored, coef: Array, thresholds: Array) -
 
         def newton(_: int, found: Array) -> Array:
             slopes = problem.design.correlate(problem.in_data_units(found))[0]
-            pull = slopes * problem.per_unit / problem.size - problem.ridge * found
-            moved = found + solve(pull - jnp.sign(found) * thresholds)
+            correlations = slopes * problem.per_unit / problem.size - problem.ridge * found
+            moved = found + solve(correlations - jnp.sign(found) * thresholds)
             return jnp.where(
                 ((moved * found > 0) | (thresholds == 0) | (found == 0)).all(), moved, found
             )

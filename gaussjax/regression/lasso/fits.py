@@ -22,7 +22,7 @@ from gaussjax.regression.design import Design, LinearFit
 from gaussjax.regression.lasso.derivatives import differentiable
 from gaussjax.regression.lasso.folds import shared_moments
 from gaussjax.regression.lasso.path import default_depths, penalties_at, solve_path, solve_rows
-from gaussjax.regression.lasso.problem import Problem
+from gaussjax.regression.lasso.problem import Moments, Problem
 from gaussjax.regression.lasso.search import Folded, cross_validate
 from gaussjax.regression.lasso.solver import Solved
 
@@ -115,7 +115,8 @@ def lasso(
     """
     check_penalty("penalty", penalty, (), (x.shape[1],))
     problem = _problem(Design.checked(x, y, weights, intercept), l2, standardize)
-    found = solve_rows(problem, rows := penalty.reshape(1, -1), tol, max_steps)
+    rows = penalty.reshape(1, -1)
+    found = solve_rows(problem, rows, tol, max_steps)
     line = problem.design.line(differentiable(found.coef, problem, rows, l2)[0])
     return LassoFit(**line, **_report(found._replace(gap=found.gap[0]), problem), penalty=penalty)
 
@@ -136,7 +137,13 @@ def lasso_path(
     """The lasso at each of ``penalties``, which may come in any order.
 
     By default there are 100, from ``max_penalty`` down to a thousandth of it, or to a hundredth
-    with fewer rows than columns. The other arguments are those of ``lasso``.
+    with fewer rows than columns. ``x``, ``y``, ``weights``, ``l2``, ``intercept``, ``standardize``,
+    ``tol`` and ``max_steps`` are as for ``lasso``.
+
+    Examples:
+        >>> path = gj.lasso_path([0.0, 1.0, 2.0], [0.0, 2.0, 4.0], penalties=[10.0, 4.0, 2.0])
+        >>> print(path.coef[:, 0].round(2))  # 2 - penalty / 4, until that reaches 0
+        [0.  1.  1.5]
     """
     problem = _problem(Design.checked(x, y, weights, intercept), l2, standardize)
     penalties = penalties_at(problem, default_depths(problem)) if penalties is None else penalties
@@ -162,12 +169,21 @@ def lasso_cv(
 ) -> LassoCVFit:
     """Choose among ``penalties`` by cross-validation.
 
-    ``folds`` is a count, for folds shuffled in a fixed way, or a matrix as from
-    ``gaussjax.fold_weights``. Each fold is centred and standardised on its own rows, and its
-    penalties are scaled by its share of the weight.
+    The error is the mean over folds of the held-out mean squared error. Each fold is centred and
+    standardised on its own rows, and its penalties are scaled by its share of the weight. ``x``,
+    ``y``, ``weights``, ``l2``, ``intercept``, ``standardize``, ``tol`` and ``max_steps`` are as for
+    ``lasso``.
 
-    By default the search starts on the penalties of ``lasso_path``, and goes on down for as long as
-    a lower one could be better. The rest is as for ``lasso_path``.
+    Args:
+        penalties: Those to try. By default the search starts on those of ``lasso_path``, and goes
+            on down for as long as a lower one could be better.
+        folds: A count, for folds shuffled in a fixed way, or a matrix as from
+            ``gaussjax.fold_weights``.
+
+    Examples:
+        >>> fit = gj.lasso_cv([0.0, 1.0, 2.0], [0.0, 2.0, 4.0], [10.0, 4.0, 2.0], folds=3)
+        >>> print(fit.penalty, fit.coef.round(2))  # Without noise, the least penalty is best.
+        2.0 [1.5]
     """
     design = Design.checked(x, y, weights, intercept)
     whole = _problem(design, l2, standardize, shared_moments(design)[0])
@@ -197,7 +213,7 @@ def lasso_cv(
 
 
 def _problem(
-    design: Design, l2: Array, standardize: bool, moments: Any = Design.moments
+    design: Design, l2: Array, standardize: bool, moments: Moments = Design.moments
 ) -> Problem:
     check_penalty("l2", l2, ())
     problem = Problem.of(design, l2, standardize, moments)

@@ -1,16 +1,12 @@
 """The work of cross-validation that needs only the rows that a fold holds out."""
 
-from collections.abc import Callable
-
 import jax.numpy as jnp
 from jax import Array
 
 from gaussjax.core.numerics.moments import mirrored, upper_scatter
 from gaussjax.core.transforms.control import when
 from gaussjax.regression.design import Design
-from gaussjax.regression.lasso.problem import has_few_columns
-
-Moments = Callable[[Design], tuple[Array, Array]]
+from gaussjax.regression.lasso.problem import Moments, has_few_columns
 
 
 def shared_moments(design: Design) -> tuple[Moments, Moments]:

@@ -16,6 +16,8 @@ from gaussjax.core.numerics.moments import column_scatter, gram
 
 Solver = Callable[[Array], Array]
 
+_POWER_STEPS = 14
+
 
 class Stored(NamedTuple):
     matrix: Array
@@ -38,11 +40,8 @@ class Stored(NamedTuple):
 
     def flat_direction(self, support: Array) -> Array:
         """The flattest direction on ``support``. Its length is near 1 if it has no curvature."""
-        solve, vector = (
-            self.solver(support),
-            jnp.asarray(_arbitrary(len(support)), self.matrix.dtype),
-        )
-        vector = solve(vector)
+        solve = self.solver(support)
+        vector = solve(jnp.asarray(_arbitrary(len(support)), self.matrix.dtype))
         return self.damping * solve(vector / jnp.linalg.norm(vector))
 
     def solver(self, support: Array) -> Solver:
@@ -78,13 +77,14 @@ class Implicit(NamedTuple):
 
     def solver(self, support: Array) -> Solver:
         """By the Woodbury identity, which needs more damping."""
-        give = jnp.where(support, 1 / jnp.maximum(self.ridge, math.sqrt(eps(self.ridge))), 0)
-        inner = column_scatter(self.rows, give * self.per_unit**2)
+        damped = jnp.maximum(self.ridge, math.sqrt(eps(self.ridge)))
+        inverse_ridge = jnp.where(support, 1 / damped, 0)
+        inner = column_scatter(self.rows, inverse_ridge * self.per_unit**2)
         factor = cholesky(inner + jnp.eye(len(inner), dtype=inner.dtype))
 
         def solve(right: Array) -> Array:
-            through_rows = solve_factored(factor, self.fitted(give * right))
-            return give * (right - self.correlate(through_rows))
+            through_rows = solve_factored(factor, self.fitted(inverse_ridge * right))
+            return inverse_ridge * (right - self.correlate(through_rows))
 
         return solve
 
@@ -106,4 +106,5 @@ def step_size(hessian: Stored | Implicit, near: Array) -> Array:
         return rough.times(vectors / jnp.maximum(jnp.linalg.norm(vectors), 1))
 
     start = near + jnp.asarray(_arbitrary(near.shape[1]), near.dtype)
-    return 1 / jnp.maximum(jnp.linalg.norm(jax.lax.fori_loop(0, 14, grow, start)), 1)
+    top = jnp.linalg.norm(jax.lax.fori_loop(0, _POWER_STEPS, grow, start))
+    return 1 / jnp.maximum(top, 1)

@@ -1,6 +1,7 @@
 """A regression in the solver's units."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +11,9 @@ from gaussjax.core.numerics.floats import nonzero, safe_sqrt
 from gaussjax.regression.design import Design, varies
 from gaussjax.regression.lasso.hessians import Implicit, Stored
 from gaussjax.regression.lasso.optimality import Point
+
+Moments = Callable[[Design], tuple[Array, Array]]
+"""Gives ``XᵀX`` and ``Xᵀy``."""
 
 
 def largest_set(n: int) -> int:
@@ -35,10 +39,11 @@ class Problem(NamedTuple):
 
     @classmethod
     def of(
-        cls, design: Design, l2: Array, standardize: bool, moments: Any = Design.moments
+        cls, design: Design, l2: Array, standardize: bool, moments: Moments = Design.moments
     ) -> "Problem":
         """``moments(design)`` is called only if there are few columns."""
-        if few := has_few_columns(design):
+        few = has_few_columns(design)
+        if few:
             gram, cross = moments(design)
             squares = jnp.diag(gram)
         else:
@@ -74,12 +79,13 @@ class Problem(NamedTuple):
 
     @property
     def origin(self) -> Point:
-        pull = self.cross * self.per_unit / self.size
-        return Point(jnp.zeros_like(pull), pull, jnp.ones_like(self.size))
+        correlations = self.cross * self.per_unit / self.size
+        return Point(jnp.zeros_like(correlations), correlations, jnp.ones_like(self.size))
 
     def at(self, coef: Array, within: Array | None) -> Point:
         """The point at ``coef``, which is 0 outside any columns ``within``."""
-        if isinstance(hessian := self.hessian, Stored):
+        hessian = self.hessian
+        if isinstance(hessian, Stored):
             return self.origin.moved_to(coef, hessian)
         used = slice(None) if within is None else within
         part = Implicit(hessian.rows[:, used], hessian.per_unit[used], hessian.ridge[used])

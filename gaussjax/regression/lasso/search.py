@@ -1,7 +1,7 @@
 """Cross-validation, on a grid that goes on down for as long as a lower penalty could be better."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,9 +14,9 @@ from gaussjax.core.transforms.control import choose
 from gaussjax.core.transforms.derivatives import derived_as
 from gaussjax.regression.design import Design
 from gaussjax.regression.lasso.derivatives import differentiable
-from gaussjax.regression.lasso.folds import Moments, held_out_error, shared_moments
+from gaussjax.regression.lasso.folds import held_out_error, shared_moments
 from gaussjax.regression.lasso.path import LEAST_THRESHOLD, default_depths, penalties_at, solve_path
-from gaussjax.regression.lasso.problem import Problem
+from gaussjax.regression.lasso.problem import Moments, Problem
 from gaussjax.regression.lasso.solver import Solved
 
 _FURTHER = 3.0  # how many decades each extension adds
@@ -53,7 +53,7 @@ def cross_validate(
     moments = shared_moments(fixed.design)[1]
 
     def attempt(penalties: Array) -> Trial:
-        def fit(training: Array) -> tuple[Solved, Any]:
+        def fit(training: Array) -> tuple[Solved, tuple[Array, Array]]:
             fold, share = _fold(fixed, training, standardize, moments)
             fold.design.require_in_range(fold.squares)
             found = solve_path(fold, share * penalties, tol, max_steps)
@@ -70,12 +70,15 @@ def cross_validate(
     else:
         trial = attempt(jax.lax.stop_gradient(penalties))
 
-    def formula(values: tuple[Array, Array], folded: Folded, penalties: Array) -> Any:
+    def formula(
+        values: tuple[Array, Array], folded: Folded, penalties: Array
+    ) -> tuple[Array, Array]:
         moments = shared_moments(folded.design)[1]
 
-        def fit(lane: tuple[Array, Array]) -> tuple[Array, Any]:
-            fold, share = _fold(folded, lane[0], standardize, moments)
-            coef = differentiable(lane[1], fold, share * penalties[:, None], share * folded.l2)
+        def fit(lane: tuple[Array, Array]) -> tuple[Array, tuple[Array, Array]]:
+            training, found = lane
+            fold, share = _fold(folded, training, standardize, moments)
+            coef = differentiable(found, fold, share * penalties[:, None], share * folded.l2)
             return coef, (fold.design.centre, fold.design.level)
 
         coef, points = jax.lax.map(fit, (folded.training, values[0]))
@@ -117,7 +120,8 @@ def _deepen(attempt: Callable[[Array], Trial], problem: Problem) -> tuple[Array,
             return attempt(penalties_at(problem, depths)), first_fault(statuses)
 
     def step(search: _Search) -> _Search:
-        depths, (trial, status) = search.depths, checked(search.depths)
+        depths = search.depths
+        trial, status = checked(depths)
         errors, so_far = trial.errors.mean(0), search.best.errors.mean(0).min()
         is_first = depths[-1] == first[-1]
         # A deeper grid that the solver cannot resolve ends the search, and is no fault of the rest.
@@ -161,8 +165,9 @@ def _least_beyond(problem: Problem, depths: Array, coef: Array, errors: Array) -
     """
     ratio = 10 ** (depths[-1] - depths[-_LAST_FEW])
     in_line = (errors[-_LAST_FEW] - errors[-1]) / (ratio - 1)
-    pull = problem.at(problem.in_solver_units(coef)[None], None).pull[0]
-    unfitted = pull @ problem.hessian.solver(problem.per_unit > 0)(pull) * problem.size**2
+    correlations = problem.at(problem.in_solver_units(coef)[None], None).correlations[0]
+    newton_step = problem.hessian.solver(problem.per_unit > 0)(correlations)
+    unfitted = correlations @ newton_step * problem.size**2
     return errors[-1] - jnp.maximum(in_line, 2 * unfitted / problem.design.weights.sum())
 
 
