@@ -43,7 +43,8 @@ class Design(Pytree):
     weights: Array
     centre: Array
     level: Array
-    rests: tuple[Any, Any]  # what rounding left of those, which a wide fit would try to explain
+    # What rounding left of those, which a wide fit would try to explain.
+    rests: tuple[Array | float, Array | float]
     intercept: bool = static()
     mostly_masked: bool = static(default=False)
 
@@ -156,7 +157,13 @@ class LinearFit(Fitted):
 
     @public
     def predict(self, x: UncheckedRows) -> Array:
-        """The fitted value at each row of ``x``."""
+        """The fitted value, ``intercept + x @ coef``, at each row of ``x``.
+
+        Examples:
+            >>> fit = gj.ols([0.0, 1.0, 2.0, 3.0], [1.0, 3.0, 5.0, 7.0])
+            >>> print(fit.predict([4.0, 5.0]).round(2))
+            [ 9. 11.]
+        """
         return self._predict(x)
 
     def _predict(self, x: Array) -> Array:

@@ -107,10 +107,19 @@ class OLSFit(LinearFit):
 
     @public
     def conf_int(self, mass: Parameter = 0.95) -> tuple[Array, Array]:
-        """Student-t confidence intervals for ``params``, as ``(lower, upper)``."""
+        """Confidence intervals ``params ± t std_errors``, as ``(lower, upper)``.
+
+        A Student-t with ``residual_df`` degrees of freedom has probability ``mass`` within ±t.
+
+        Examples:
+            >>> fit = gj.ols([0.0, 1.0, 2.0, 3.0], [1.1, 2.9, 5.1, 6.9])
+            >>> lower, upper = fit.conf_int()
+            >>> print(f"The slope is from {lower[1]:.2f} to {upper[1]:.2f}")
+            The slope is from 1.72 to 2.20
+        """
         check_mass(mass)
-        reach = central_reach(mass, self._df()) * self._std_errors()
-        return self._params() - reach, self._params() + reach
+        half_width = central_reach(mass, self._df()) * self._std_errors()
+        return self._params() - half_width, self._params() + half_width
 
     @public_property
     def sampling_distribution(self) -> Gaussian:
@@ -125,9 +134,22 @@ class OLSFit(LinearFit):
     def f_test(self, matrix: Data = None, values: Data = 0.0) -> FTest:
         """Test ``matrix @ params == values``; by default, that the fit is no more than a constant.
 
+        For q restrictions ``R β = r``, and the estimated covariance V of the parameters β,
+        ``F = (R β - r)ᵀ inv(R V Rᵀ) (R β - r) / q``.
+
         The data must determine each row's value, as they do a contrast between dummies. Rows that
         follow from the others add no degree of freedom. If the model holds no constant, the
         default test is that the fit is 0.
+
+        Args:
+            matrix: R, ``(m, p)`` or ``(p,)``, with a column for each of ``params``.
+            values: r, a number or one for each row. Without ``matrix``, the ``coef`` to test.
+
+        Examples:
+            >>> fit = gj.ols([0.0, 1.0, 2.0, 3.0], [1.1, 2.9, 5.1, 6.9])
+            >>> test = fit.f_test([0.0, 1.0], 2.0)  # Could the slope be 2?
+            >>> print(f"F = {test.statistic:.2f}, p = {test.p_value:.2f}")
+            F = 0.50, p = 0.55
         """
         params, loadings, free = self._params(), self._loadings(), None
         if matrix is None:
@@ -154,7 +176,15 @@ class OLSFit(LinearFit):
     def predictive(self, x: Rows) -> Prediction:
         """Fitted values, with Student-t confidence (``latent_``) and prediction intervals.
 
-        At a row that breaks a dependence among the columns, the variances are infinite.
+        At a row z of ``x``, with a 1 in front for an intercept, the latent variance is ``zᵀ V z``,
+        where V is the estimated covariance of ``params``. An observation adds ``noise``. At a row
+        that breaks a dependence among the columns, the variances are infinite.
+
+        Examples:
+            >>> fit = gj.ols([0.0, 1.0, 2.0, 3.0], [1.1, 2.9, 5.1, 6.9])
+            >>> at = fit.predictive([1.5])  # At the mean of x, the variance is noise / n.
+            >>> print(f"{at.mean[0]:.1f} {at.latent_var[0]:.3f} {at.observed_var[0]:.3f}")
+            4.0 0.004 0.020
         """
         mean, spacing = self._predict(x), given_eps("x")
 
@@ -167,7 +197,15 @@ class OLSFit(LinearFit):
 
     @public
     def leverage(self, x: Rows, *, weights: Weights = None) -> Array:
-        """The diagonal of the hat matrix, given the rows and the weights that were fitted."""
+        """The diagonal of the hat matrix, ``hᵢ = wᵢ xᵢᵀ inv(Xᵀ W X) xᵢ``.
+
+        Pass the rows ``x`` and the ``weights`` that were fitted. X includes any intercept's column.
+
+        Examples:
+            >>> fit = gj.ols([0.0, 1.0, 2.0, 3.0], [1.1, 2.9, 5.1, 6.9])
+            >>> print(fit.leverage([0.0, 1.0, 2.0, 3.0]).round(2))
+            [0.7 0.3 0.3 0.7]
+        """
         expect_columns(x, len(self.coef))
         lengths = map_in_blocks(
             lambda x: (self._whiten(x - self._centre) ** 2).sum(1), x, x.shape[1]
@@ -175,7 +213,18 @@ class OLSFit(LinearFit):
         return weights * lengths
 
     def summary(self, mass: float = 0.95) -> Summary:
-        """A table of the parameters, their tests and their intervals, to print."""
+        """A table to print, of the parameters, their tests and intervals of probability ``mass``.
+
+        Examples:
+            >>> fit = gj.ols([0.0, 1.0, 2.0, 3.0], [1.1, 2.9, 5.1, 6.9])
+            >>> print(fit.summary())  # doctest: +ELLIPSIS
+            Least squares on 4 rows, R² 0.9983, adjusted 0.9975
+            Residual std 0.1265 on 2 degrees of freedom
+            <BLANKLINE>
+                         estimate   std error           t           p        2.5%       97.5%
+            intercept        1.06      0.1058       10.02 ...
+            x0               1.96     0.05657       34.65 ...
+        """
         if self.status.ndim:
             raise ValueError("This is a batch. Take one fit with fits[i].")
         if self.status:
@@ -256,7 +305,8 @@ class OLSFit(LinearFit):
         """That of each function of the whitened parameters, or NaN if it has no estimate."""
         spread = whitened @ self._spread if self.robust else whitened * self._spread
         var = jnp.maximum((spread * whitened).sum(1), 0)
-        if (far := self._far) is None:
+        far = self._far
+        if far is None:
             return var
 
         def with_far_rows() -> Array:

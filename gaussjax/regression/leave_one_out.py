@@ -70,7 +70,7 @@ class Spectrum(NamedTuple):
             # Shrinking adds to what least squares leaves, so neither of these cancels.
             slopes = cases.influence[:, system.design.intercept :]
             residuals = cases.residuals[:, None] + slopes @ (self.effects[:, None] * shrinkage)
-            return _squares(residuals, cases.complements[:, None] + slopes**2 @ shrinkage)
+            return _squares(residuals, cases.one_minus_h[:, None] + slopes**2 @ shrinkage)
 
         hat = Hat(system.design, root, root @ self.effects, jnp.zeros_like(values))
         return _mean(hat, squares, max(gains.shape))
@@ -96,7 +96,7 @@ def _one_by_one(_: Array, system: Tall | Wide, penalties: Array) -> Array:
         if isinstance(system, Wide):
             return _of_wide(system, basis - system.idle @ basis, jnp.ones_like(basis[:, :1]))[0]
         hat = Hat(system.design, basis, basis @ (system.cross @ basis), penalty * system.scale**2)
-        return _mean(hat, lambda cases: _squares(cases.residuals, cases.complements))
+        return _mean(hat, lambda cases: _squares(cases.residuals, cases.one_minus_h))
 
     return jax.lax.map(jax.checkpoint(one), penalties)
 
@@ -107,8 +107,8 @@ def _of_wide(system: Wide, basis: Array, gains: Array) -> Array:
     return ((alpha / nonzero(basis**2 @ gains)) ** 2).sum(0) / system.design.weights.sum()
 
 
-def _squares(residuals: Array, complements: Array) -> Array:
-    return jnp.where(complements > 0, (residuals / nonzero(complements)) ** 2, jnp.inf).sum(0)
+def _squares(residuals: Array, one_minus_h: Array) -> Array:
+    return jnp.where(one_minus_h > 0, (residuals / nonzero(one_minus_h)) ** 2, jnp.inf).sum(0)
 
 
 def _mean(hat: Hat, function: Callable[[Cases], Array], width: int = 0) -> Array:

@@ -7,7 +7,7 @@ residuals of the fit to a target that is 1 in row i and 0 elsewhere, ``1 - hᵢ 
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -25,12 +25,18 @@ T = TypeVar("T")
 _HIGH = 0.9
 
 
+class _Rows(NamedTuple):
+    x: Array
+    y: Array
+    numbers: Array
+
+
 class Cases(NamedTuple):
     """Some rows of a fit, each multiplied by the root of its weight."""
 
     influence: Array  # the change in the whitened parameters for each unit of the row's target
     residuals: Array
-    complements: Array  # 1 - leverage
+    one_minus_h: Array  # where h is the leverage
 
 
 class Hat(NamedTuple):
@@ -54,7 +60,7 @@ class Hat(NamedTuple):
         """
 
         def block(cases: Cases, _: Array) -> tuple[T, Array]:
-            high = cases.complements < 1 - _HIGH
+            high = cases.one_minus_h < 1 - _HIGH
             return function(_without(cases, high)), high.sum(dtype=self.coef.dtype)
 
         total, count = self._sum(block, width)
@@ -74,28 +80,28 @@ class Hat(NamedTuple):
             r = own.astype(rows.dtype) - cases.influence @ influence.T
             return function(_without(cases, own.any(1))), cases.residuals @ r, (r**2).sum(0)
 
-        total, residuals, complements = self._sum(block, max(width, len(index)))
+        total, residuals, one_minus_h = self._sum(block, max(width, len(index)))
         residuals += slopes @ (self.penalties * self.coef)
-        complements = jnp.where(index < 0, 1, complements + slopes**2 @ self.penalties)
+        one_minus_h = jnp.where(index < 0, 1, one_minus_h + slopes**2 @ self.penalties)
         rounding = self._rounding(influence)
-        free = complements > rounding**2
-        kept = (jnp.where(free, part, 0) for part in (residuals, complements))
+        free = one_minus_h > rounding**2
+        kept = (jnp.where(free, part, 0) for part in (residuals, one_minus_h))
         return total, Cases(influence, *kept), rounding
 
-    def _cases(self, rows: tuple[Array, Array, Array], weights: Array) -> tuple[Cases, Array]:
+    def _cases(self, rows: _Rows, weights: Array) -> tuple[Cases, Array]:
         """A block of rows, and their numbers, which are -1 where the weight is 0."""
         design, roots = self.design, safe_sqrt(weights)
-        x, y = rows[0] - design.centre, rows[1] - design.level
+        x, y = rows.x - design.centre, rows.y - design.level
         whitened = roots[:, None] * whiten(x, self.root, design.weights.sum(), design.intercept)
         cases = Cases(whitened, roots * (y - times(x, self.coef)), 1 - (whitened**2).sum(1))
-        return cases, jnp.where(weights > 0, rows[2], -1)
+        return cases, jnp.where(weights > 0, rows.numbers, -1)
 
     @property
-    def _rows(self) -> tuple[Array, Array, Array]:
-        return self.design.x, self.design.y, jnp.arange(len(self.design.x), dtype=jnp.int32)
+    def _rows(self) -> _Rows:
+        return _Rows(self.design.x, self.design.y, jnp.arange(len(self.design.x), dtype=jnp.int32))
 
     def _sum(self, function: Callable[[Cases, Array], T], width: int = 0) -> T:
-        def block(rows: Any, weights: Array) -> T:
+        def block(rows: _Rows, weights: Array) -> T:
             return function(*self._cases(rows, weights))
 
         return sum_in_blocks(block, self._rows, self.design.weights, width)
@@ -105,7 +111,7 @@ class Hat(NamedTuple):
         size = self.root.shape[1] + self.design.intercept
         count = self.most_high
 
-        def block(rows: Any, weights: Array) -> tuple[Array, Array]:
+        def block(rows: _Rows, weights: Array) -> tuple[Array, Array]:
             cases, numbers = self._cases(rows, weights)
             return cases.influence, numbers
 
@@ -145,5 +151,5 @@ def _without(cases: Cases, left_out: Array) -> Cases:
     return Cases(
         jnp.where(left_out[:, None], 0, cases.influence),
         jnp.where(left_out, 0, cases.residuals),
-        jnp.where(left_out, 1, cases.complements),
+        jnp.where(left_out, 1, cases.one_minus_h),
     )

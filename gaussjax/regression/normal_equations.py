@@ -1,6 +1,6 @@
 """Least squares with a ridge penalty: on the columns' Gram matrix if tall, else on the rows'."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -34,7 +34,7 @@ class Tall(NamedTuple):
     gram: Array
     cross: Array
 
-    def root(self, penalty: Any) -> tuple[Root, Array]:
+    def root(self, penalty: Array | float) -> tuple[Root, Array]:
         """The root of the system's matrix, and that matrix."""
         design, gram = self.design, self.gram + jnp.diag(penalty * self.scale**2)
 
@@ -89,8 +89,9 @@ def at_solution(coef: Array, design: Design, matrix: Array, penalties: Array) ->
     """Give the solution of a tall system its derivatives. ``matrix`` whitens the system."""
 
     def rule(push: Push, coef: Array, _: Design, __: Array, matrix: Array) -> Array:
-        pull = push(lambda design, penalties, _: design.correlate(coef)[0] - penalties * coef)
-        return matrix @ (pull @ matrix)
+        # ``Xᵀ(y - X coef) - penalties coef`` stays 0, so ``coef`` moves to undo its change.
+        change = push(lambda design, penalties, _: design.correlate(coef)[0] - penalties * coef)
+        return matrix @ (change @ matrix)
 
     return with_rule(rule, coef, design, penalties, matrix)
 
@@ -118,7 +119,7 @@ class Wide(NamedTuple):
     def fill(self) -> Array:
         return jax.lax.stop_gradient(nonzero(jnp.trace(self.gram) / self.design.count))
 
-    def root(self, penalty: Any) -> tuple[Root, Array]:
+    def root(self, penalty: Array | float) -> tuple[Root, Array]:
         """The root of the system's matrix, and that matrix."""
         identity = jnp.eye(len(self.gram), dtype=self.gram.dtype)
         gram = self.gram + penalty * identity + self.fill * self.idle

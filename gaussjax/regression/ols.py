@@ -33,7 +33,7 @@ def ols(
     intercept: bool = True,
     robust: str | None = None,
 ) -> OLSFit:
-    """Minimise the residual sum of squares, to all the digits that the data hold.
+    """Minimise ``RSS = Σ wᵢ (yᵢ - intercept - xᵢᵀ coef)²``, to all the digits that the data hold.
 
     Args:
         x: The rows, ``(n, d)`` or ``(n,)``. Columns may depend on each other.

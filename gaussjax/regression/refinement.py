@@ -5,7 +5,7 @@ parts are exact, so only the rest is rounded, and ordinary matrix products do al
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -27,6 +27,12 @@ class Line(NamedTuple):
     rss: Array
 
 
+class _Pass(NamedTuple):
+    line: Line
+    gain: Array  # by how much its correction lowered the loss
+    number: Array
+
+
 def _grid(size: Array, terms: int) -> Array:
     """A power of 2 such that ``terms`` products of its multiples, up to ``size``, sum exactly."""
     bits = max(int((1 - math.log2(eps(size) * terms)) / 2), 0)
@@ -46,7 +52,7 @@ def _slopes(design: Design, line: Line, x_size: Array, y_size: Array) -> tuple[A
     coef = jnp.stack(_split(line.coef, product_grid / x_grid))
     level, level_rest = _split(line.intercept, y_grid)
 
-    def block(rows: tuple[Array, Array], weights: Array) -> Any:
+    def block(rows: tuple[Array, Array], weights: Array) -> tuple[Array, ...]:
         (x, x_rest), (y, y_rest) = _split(rows[0], x_grid), _split(rows[1], y_grid)
         exact, rest = coef @ x.T
         fitted, fitted_rest = _split(exact, y_grid)
@@ -70,18 +76,18 @@ def refine(design: Design, coef: Array, whitening: Array, squares: Array, penalt
     x_size = jnp.abs(design.centre) + jnp.sqrt(squares / mass)
     y_size = jnp.abs(design.level) + jnp.sqrt(energy / mass)
 
-    def correct(state: tuple[Line, Array, Array]) -> tuple[Line, Array, Array]:
-        line, _, passes = state
+    def correct(last: _Pass) -> _Pass:
+        line = last.line
         slopes, total, rss = _slopes(design, line, x_size, y_size)
         step = (slopes - design.centre * total - penalty * line.coef) @ whitening
         change, shift = whitening @ step, design.intercept * total / mass
         intercept = line.intercept + (shift - design.centre @ change)
         rss = jnp.maximum(rss - step @ step - shift * total, 0)
-        return Line(line.coef + change, intercept, rss), step @ step, passes + 1
+        return _Pass(Line(line.coef + change, intercept, rss), step @ step, last.number + 1)
 
-    def unfinished(state: tuple[Line, Array, Array]) -> Array:
+    def unfinished(last: _Pass) -> Array:
         # The share of the error that a pass leaves is about the size of its correction.
-        return (state[1] > eps(coef) ** 1.2 * energy) & (state[2] < _MAX_PASSES)
+        return (last.gain > eps(coef) ** 1.2 * energy) & (last.number < _MAX_PASSES)
 
     line = Line(coef, design.level - design.centre @ coef, energy)
-    return jax.lax.while_loop(unfinished, correct, (line, energy + jnp.inf, jnp.int32(0)))[0]
+    return jax.lax.while_loop(unfinished, correct, _Pass(line, energy + jnp.inf, jnp.int32(0))).line

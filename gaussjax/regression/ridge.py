@@ -1,6 +1,6 @@
 """Ridge regression, and its exact leave-one-out error at many penalties."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -86,18 +86,17 @@ def ridge(
 
 def _solve(system: Tall | Wide, squares: Array, penalty: Array) -> dict[str, Any]:
     design = system.design
-    coef, df, root, _, clear, _ = system.solve(penalty, 0.0 if design.wide else given_eps("x"))
+    solution = system.solve(penalty, 0.0 if design.wide else given_eps("x"))
+    coef, root, clear = solution.coef, solution.inverse_root, solution.clear
     if not design.wide:
         # A constant column's coefficient is 0. Refinement would give it that column's rounding.
-        penalties, used = (
-            penalty * system.scale**2,
-            varies(squares, design.centre, design.weights.sum()),
-        )
+        penalties = penalty * system.scale**2
+        used = varies(squares, design.centre, design.weights.sum())
         rough = jnp.where(used, jax.lax.stop_gradient(coef), 0)
         live = jnp.where(used[:, None], root, 0)
         coef = rarely(~clear, lambda: refine(design, rough, live, squares, penalties).coef, rough)
         coef = at_solution(coef, design, root, penalties)
-    return design.line(coef) | {"penalty": penalty, "effective_df": jnp.maximum(df, 0)}
+    return design.line(coef) | {"penalty": penalty, "effective_df": jnp.maximum(solution.df, 0)}
 
 
 @public
@@ -112,10 +111,22 @@ def ridge_cv(
 ) -> RidgeCVFit:
     """Choose a ridge penalty by exact leave-one-out error, from one decomposition.
 
-    By default every penalty that changes the fit is searched, from far below the least squared
-    singular value to far above the greatest, and 50 around the best are reported. The other
-    arguments are those of ``ridge``.
-    Columns are standardised once, on all the rows.
+    The error is the mean of ``(eᵢ / (1 - hᵢ))²``, for the residuals e and the leverages h.
+
+    Args:
+        x: The rows, ``(n, d)`` or ``(n,)``.
+        y: The targets, ``(n,)``.
+        penalties: Those to try. By default every penalty that changes the fit is searched, from far
+            below the least squared singular value to far above the greatest, and 50 around the
+            best are reported.
+        weights: They multiply the squared residuals. Weight 0 removes a row.
+        intercept: Whether to fit one. It has no penalty.
+        standardize: As for ``ridge``. Columns are standardised once, on all the rows.
+
+    Examples:
+        >>> fit = gj.ridge_cv([0.0, 1.0, 2.0], [0.0, 2.0, 4.0], penalties=[0.5, 2.0])
+        >>> print(fit.errors.round(2), fit.penalty)
+        [1.5  3.84] 0.5
     """
     design = Design.checked(x, y, weights, intercept)
     require(design.count > 1, RegressionFault.NO_RESIDUAL_DF)
@@ -140,6 +151,13 @@ def _is_least(errors: Array) -> Array:
     return errors <= errors.min() * (1 + _EQUAL)
 
 
+class _Grid(NamedTuple):
+    next_start: Array
+    next_end: Array
+    powers: Array
+    errors: Array
+
+
 def _search(spectrum: Spectrum, typical: Array) -> tuple[Array, Array]:
     """Penalties, as powers of 10 times ``typical``, and their errors.
 
@@ -148,17 +166,20 @@ def _search(spectrum: Spectrum, typical: Array) -> tuple[Array, Array]:
     """
     low, high = (jnp.rint(jnp.log10(end / typical)) for end in _range(spectrum, typical))
 
-    def step(state: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:
-        start, end = state[:2]
+    def step(grid: _Grid) -> _Grid:
+        start, end = grid.next_start, grid.next_end
         powers = jnp.linspace(start, end, _GRID_SIZE, dtype=start.dtype)
         errors = spectrum.errors(typical * 10**powers)
         best = jnp.rint(jnp.where(_is_least(errors), powers, low).max())
         start = jnp.clip(best - _DECADES / 2, low, high - _DECADES)
-        return start, start + _DECADES, powers, errors
+        return _Grid(start, start + _DECADES, powers, errors)
+
+    def too_wide(grid: _Grid) -> Array:
+        return grid.powers[-1] - grid.powers[0] > _DECADES + 0.5
 
     blank = jnp.full(_GRID_SIZE, jnp.inf, typical.dtype)
-    unfinished = (low, high, blank.at[0].set(0), blank)
-    return jax.lax.while_loop(lambda s: s[2][-1] - s[2][0] > _DECADES + 0.5, step, unfinished)[2:]
+    grid = jax.lax.while_loop(too_wide, step, _Grid(low, high, blank.at[0].set(0), blank))
+    return grid.powers, grid.errors
 
 
 def _range(spectrum: Spectrum, typical: Array) -> tuple[Array, Array]:

@@ -31,7 +31,7 @@ def sandwich(hat: Hat, power: int, inflation: Array | float) -> tuple[Array, Far
     """The part of the covariance that ordinary rows make, and the other rows."""
 
     def terms(cases: Cases) -> Array:
-        sizes = cases.residuals * nonzero(cases.complements) ** (-power / 2)
+        sizes = cases.residuals * nonzero(cases.one_minus_h) ** (-power / 2)
         return cases.influence * (jnp.sqrt(inflation) * sizes)[:, None]
 
     def scatter(cases: Cases) -> Array:
@@ -41,7 +41,7 @@ def sandwich(hat: Hat, power: int, inflation: Array | float) -> tuple[Array, Far
         spread, far, rounding = hat.split(scatter)
         # Only an estimator that divides by 1 - h is undefined at a leverage of 1.
         exact = (
-            jnp.where((far.complements > 0) | (power == 0), 0, 1 / rounding)[:, None]
+            jnp.where((far.one_minus_h > 0) | (power == 0), 0, 1 / rounding)[:, None]
             * far.influence
         )
         return spread, FarRows(terms(far), jax.lax.stop_gradient(exact))
