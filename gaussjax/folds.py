@@ -1,6 +1,6 @@
 """Cross-validation folds, as weights."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -26,6 +26,13 @@ def fold_weights(
     Fold sizes differ by at most 1, and so do the folds' shares of each class in ``labels``.
     Rows of weight 0 take no part in that count, and train in no fold.
 
+    Args:
+        key: A JAX key, for the shuffle.
+        n: The number of rows.
+        folds: The number of folds, from 2 to ``n``.
+        labels: The class of each row, for stratified folds.
+        weights: One for each row. Only whether it is 0 matters.
+
     Examples:
         >>> print(gj.fold_weights(jax.random.key(0), 6, 3).sum(axis=1))
         [4 4 4]
@@ -49,7 +56,9 @@ def _deal(key: Array, folds: int, kept: Array, labels: Array | None) -> Array:
     return kept & (fold != jnp.arange(folds)[:, None])
 
 
-def split_weights(folds: Any, weights: Array, labels: Array | None = None) -> tuple[Array, Array]:
+def split_weights(
+    folds: int | Array, weights: Array, labels: Array | None = None
+) -> tuple[Array, Array]:
     """The weights with which each fold trains and validates.
 
     ``folds`` is a count; a matrix in which 0 holds a row out; or a pair of such matrices, for

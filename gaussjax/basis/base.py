@@ -32,9 +32,16 @@ class Basis(Result, ABC):
 
     @public
     def __call__(self, x: RowsWithGaps) -> Array:
-        """The functions at each row. NaN stays NaN, for the fit's ``weights`` to mask."""
+        """The functions at each row of ``x``. NaN stays NaN, for the fit's ``weights`` to mask.
+
+        Examples:
+            >>> print(gj.basis.Polynomial(0.0, 4.0, 2)([4.0, np.nan]))
+            [[ 1.  1.]
+             [nan nan]]
+        """
         gaps = jnp.isnan(x)
-        features = self._features(x := self._snapped(jnp.where(gaps, 0, x)))
+        x = self._snapped(jnp.where(gaps, 0, x))
+        features = self._features(x)
         require_resolved(x, self._detail() / 100, BasisFault.COARSE_FOR_BASIS)
         return jnp.where(gaps.any(1, keepdims=True), jnp.nan, features)
 

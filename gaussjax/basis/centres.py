@@ -1,7 +1,5 @@
 """Choosing a few rows that cover the rest."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -19,7 +17,7 @@ def farthest_rows(x: Array, weights: Array, unit: Array, size: int) -> tuple[Arr
     def squared_from(point: Array) -> Array:
         return (((x - point) / unit) ** 2).sum(1)
 
-    def add(squared: Array, _: None) -> tuple[Array, Any]:
+    def add(squared: Array, _: None) -> tuple[Array, tuple[Array, Array]]:
         chosen = jnp.argmax(squared)
         return jnp.minimum(squared, squared_from(x[chosen])), (x[chosen], squared[chosen])
 

@@ -1,7 +1,6 @@
 """Polynomials, waves and bumps."""
 
 import math
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -21,6 +20,7 @@ from gaussjax.basis.levels import few_levels, snapped
 from gaussjax.core.calls.public import public
 from gaussjax.core.calls.pytree import saved_as, static
 from gaussjax.core.checks.arguments import Data, Parameter, Rows, Weights
+from gaussjax.core.checks.arrays import ArrayLike
 from gaussjax.core.checks.faults import InputFault, require
 from gaussjax.core.checks.rounding import eps, given_eps
 from gaussjax.core.checks.shapes import expect_columns, expect_shape
@@ -29,15 +29,18 @@ from gaussjax.core.numerics.moments import variance
 from gaussjax.core.transforms.derivatives import moving_as
 from gaussjax.kernels import RBF
 
+_WIDTH_IN_GAPS = 1.5  # Neighbouring bumps overlap, so that their sums are smooth.
+
 
 @saved_as("basis.Polynomial")
 class Polynomial(ByColumn):
     """The polynomials of degree 1 to ``size``.
 
-    They are Legendre's, on ``low`` to ``high``: these span what the powers do, and stay distinct.
+    They are Legendre's, ``Pₖ(t)`` for ``t = 2 (x - low) / (high - low) - 1``: these span what the
+    powers do, and stay distinct. ``low`` and ``high`` are numbers, or one for each column.
 
     Examples:
-        >>> print(gj.basis.Polynomial.from_data([0.0, 4.0], 2)([2.0, 4.0]))
+        >>> print(gj.basis.Polynomial(0.0, 4.0, 2)([2.0, 4.0]))  # t and (3 t² - 1) / 2
         [[ 0.  -0.5]
          [ 1.   1. ]]
     """
@@ -46,13 +49,21 @@ class Polynomial(ByColumn):
     high: Array
     size: int = static()
 
-    def __init__(self, low: Any, high: Any, size: int) -> None:
+    def __init__(self, low: ArrayLike, high: ArrayLike, size: int) -> None:
         vars(self).update(vars(_polynomial(low, high, size)))
 
     @staticmethod
     @public
     def from_data(x: Rows, size: int, *, weights: Weights = None) -> "Polynomial":
-        """On the range of each column."""
+        """Degrees 1 to ``size``, on the range of each column of ``x``.
+
+        Rows whose ``weights`` are 0 are ignored.
+
+        Examples:
+            >>> basis = gj.basis.Polynomial.from_data([0.0, 1.0, 4.0], 2)
+            >>> print(basis.low, basis.high)
+            [0.] [4.]
+        """
         return Polynomial(*varying_extent(x, weights), size)._on(x, size)
 
     def _detail(self) -> Array:
@@ -77,13 +88,24 @@ def _polynomial(low: Data, high: Data, size: int) -> Polynomial:
 
 @saved_as("basis.Fourier")
 class Fourier(ByColumn):
-    """A sine and a cosine of each harmonic of ``period`` in turn, ``size`` functions in all."""
+    """``sin kθ`` and ``cos kθ`` for k = 1, 2, ... in turn, with ``θ = 2π (x - origin) / period``.
+
+    Args:
+        period: A number, or one for each column.
+        size: The number of functions, sines and cosines together.
+        origin: Where θ is 0: a number, or one for each column.
+
+    Examples:
+        >>> print(gj.basis.Fourier(4.0, 2)([0.0, 1.0]))
+        [[0. 1.]
+         [1. 0.]]
+    """
 
     period: Array
     origin: Array
     size: int = static()
 
-    def __init__(self, period: Any, size: int, origin: Any = 0.0) -> None:
+    def __init__(self, period: ArrayLike, size: int, origin: ArrayLike = 0.0) -> None:
         vars(self).update(vars(_fourier(period, size, origin)))
 
     @staticmethod
@@ -91,7 +113,15 @@ class Fourier(ByColumn):
     def from_data(
         x: Rows, size: int, period: Parameter = None, *, weights: Weights = None
     ) -> "Fourier":
-        """By default the period is the range plus one mean gap, so a regular grid is one cycle."""
+        """``size`` waves that start at the least value in each column of ``x``.
+
+        By default ``period`` is the range plus one mean gap, so a regular grid is one cycle.
+        Rows whose ``weights`` are 0 are ignored.
+
+        Examples:
+            >>> print(gj.basis.Fourier.from_data([0.0, 1.0, 2.0], 2).period)
+            [3.]
+        """
         low, high = (varying_extent if period is None else extent)(x, weights)
         if period is None:
             period = (high - low) * (1 + 1 / ((weights > 0).sum().astype(x.dtype) - 1))
@@ -127,18 +157,30 @@ class Radial(Basis):
     """A bump ``exp(-‖(x - centre) / width‖² / 2)`` at each row of ``centres``.
 
     ``width`` is one number, or one a column.
+
+    Examples:
+        >>> print(gj.basis.Radial([0.0, 1.0], 1.0)([0.0]).round(2))  # 1 and exp(-1 / 2)
+        [[1.   0.61]]
     """
 
     centres: Array
     width: Array
 
-    def __init__(self, centres: Any, width: Any) -> None:
+    def __init__(self, centres: ArrayLike, width: ArrayLike) -> None:
         vars(self).update(vars(_radial(centres, width)))
 
     @staticmethod
     @public
     def from_data(x: Rows, size: int, *, weights: Weights = None) -> "Radial":
-        """Centres at rows that lie far apart, and about as wide as the gaps between them."""
+        """``size`` bumps at rows of ``x`` that lie far apart, about as wide as the gaps between.
+
+        Rows whose ``weights`` are 0 are ignored.
+
+        Examples:
+            >>> basis = gj.basis.Radial.from_data([0.0, 1.0, 4.0], 2)
+            >>> print(basis.centres[:, 0])  # the row nearest the mean, and the farthest from that
+            [1. 4.]
+        """
         check_size(size, 1)
         low, high = extent(x, weights)
         # A column that is constant but for rounding must not be scaled up to look like data.
@@ -147,7 +189,7 @@ class Radial(Basis):
         unit = jnp.where(has_range(low, high), std, jnp.maximum(level, 1))
         levels = few_levels(x, size + 1)
         centres, gap = farthest_rows(snapped(x, levels), weights, unit, size)
-        return Radial(centres, 1.5 * unit * gap)._with(_levels=levels)
+        return Radial(centres, _WIDTH_IN_GAPS * unit * gap)._with(_levels=levels)
 
     def _detail(self) -> Array:
         return self.width

@@ -1,7 +1,5 @@
 """Cubic splines."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -12,13 +10,14 @@ from gaussjax.basis.levels import quantiles
 from gaussjax.core.calls.public import public
 from gaussjax.core.calls.pytree import saved_as
 from gaussjax.core.checks.arguments import Rows, Weights
+from gaussjax.core.checks.arrays import ArrayLike
 from gaussjax.core.checks.faults import require
 from gaussjax.core.numerics.lapack import solve_lower
 from gaussjax.core.numerics.roots import qr
 
 
 @public
-def _spline(kind: Any, knots: Rows) -> Basis:
+def _spline(kind: type[Basis], knots: Rows) -> Basis:
     if len(knots) < 2:
         raise ValueError("`knots` needs at least the two ends of the range.")
     require(jnp.diff(knots, axis=0) > 0, BasisFault.NOT_INCREASING, "knots")
@@ -31,17 +30,30 @@ class CubicSpline(ByColumn):
 
     Args:
         knots: Increasing, with both ends: ``(k,)``, or ``(k, d)``. There are k + 1 functions.
+
+    Examples:
+        With no inner knot they are ``3 x (1 - x)²``, ``3 x² (1 - x)`` and ``x³``.
+
+        >>> print(gj.basis.CubicSpline([0.0, 1.0])([0.5]))
+        [[0.375 0.375 0.125]]
     """
 
     knots: Array
 
-    def __init__(self, knots: Any) -> None:
+    def __init__(self, knots: ArrayLike) -> None:
         vars(self).update(vars(_spline(type(self), knots)))
 
     @staticmethod
     @public
     def from_data(x: Rows, size: int, *, weights: Weights = None) -> "CubicSpline":
-        """With knots at quantiles of the distinct values of each column."""
+        """``size`` functions, with knots at quantiles of each column's distinct values in ``x``.
+
+        Rows whose ``weights`` are 0 are ignored.
+
+        Examples:
+            >>> print(gj.basis.CubicSpline.from_data([0.0, 1.0, 4.0], 4).knots[:, 0])
+            [0. 1. 4.]
+        """
         check_size(size, 3)
         varying_extent(x, weights)
         return CubicSpline(quantiles(x, weights, size - 1))._on(x, size)
@@ -60,17 +72,30 @@ class NaturalSpline(ByColumn):
     Args:
         knots: Increasing, with both ends: ``(k,)``, or ``(k, d)``. There are k - 1 functions, as
             the first knot has none.
+
+    Examples:
+        With no inner knot, the one function is a straight line.
+
+        >>> print(gj.basis.NaturalSpline([0.0, 1.0])([0.5, 2.0])[:, 0].round(2))
+        [0.5 2. ]
     """
 
     knots: Array
 
-    def __init__(self, knots: Any) -> None:
+    def __init__(self, knots: ArrayLike) -> None:
         vars(self).update(vars(_spline(type(self), knots)))
 
     @staticmethod
     @public
     def from_data(x: Rows, size: int, *, weights: Weights = None) -> "NaturalSpline":
-        """With knots at quantiles of the distinct values of each column."""
+        """``size`` functions, with knots at quantiles of each column's distinct values in ``x``.
+
+        Rows whose ``weights`` are 0 are ignored.
+
+        Examples:
+            >>> print(gj.basis.NaturalSpline.from_data([0.0, 1.0, 4.0], 2).knots[:, 0])
+            [0. 1. 4.]
+        """
         check_size(size, 1)
         varying_extent(x, weights)
         return NaturalSpline(quantiles(x, weights, size + 1))._on(x, size)

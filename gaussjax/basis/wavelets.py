@@ -6,7 +6,6 @@ agree with PyWavelets' ``"periodization"`` mode, carried to the coarsest level.
 
 import functools
 import math
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +17,7 @@ from gaussjax.basis.base import ByColumn, check_size, checked_range, varying_ext
 from gaussjax.core.calls.public import public
 from gaussjax.core.calls.pytree import saved_as, static
 from gaussjax.core.checks.arguments import Data, Parameter, Rows, Targets, Weights
+from gaussjax.core.checks.arrays import ArrayLike
 from gaussjax.core.checks.values import check_choice, check_penalty
 from gaussjax.optim.proximal import soft_threshold
 
@@ -31,7 +31,7 @@ def _filters(order: int) -> np.ndarray:
         raise ValueError(f"`order` is {order!r}, but should be from 1 to {_MAX_ORDER}.")
     scaled = [math.comb(order - 1 + k, k) / 4**k for k in reversed(range(order))]
     # High orders lose five digits to cancellation, so they get what extra precision NumPy has.
-    found: Any = np.roots(scaled).astype(np.clongdouble)
+    found: np.ndarray = np.roots(scaled).astype(np.clongdouble)
     slope = np.polyder(np.array(scaled, np.longdouble))
     for _ in range(2):
         found -= np.polyval(scaled, found) / np.polyval(slope, found)
@@ -67,7 +67,8 @@ def _synthesise(coefficients: Array, order: int) -> Array:
     """The transpose of ``_analyse``, which undoes it."""
     _check_length(coefficients)
     signal, reach = coefficients[:1], order // 2
-    while (half := len(signal)) < len(coefficients):
+    while len(signal) < len(coefficients):
+        half = len(signal)
         detail, phases = coefficients[half : 2 * half], []
         both = [jnp.pad(part, reach, mode="wrap") for part in (signal, detail)]
         for lag in (order - 1, order):
@@ -80,13 +81,27 @@ def _synthesise(coefficients: Array, order: int) -> Array:
 
 @public
 def wavelet_transform(y: Targets, order: int = 1) -> Array:
-    """The coefficients of 2ᵏ equally spaced values: the constant's, then from coarse to fine."""
+    """The coefficients ``W y``, for orthonormal W: the constant's, then from coarse to fine.
+
+    Args:
+        y: 2ᵏ equally spaced values.
+        order: The Daubechies wavelet's vanishing moments, from 1, which is Haar's, to 20.
+
+    Examples:
+        >>> print(gj.basis.wavelet_transform([4.0, 2.0, 2.0, 0.0]).round(2))
+        [4.   2.   1.41 1.41]
+    """
     return _analyse(y, order)
 
 
 @public
 def inverse_wavelet_transform(y: Targets, order: int = 1) -> Array:
-    """The values that have the coefficients ``y``."""
+    """The values ``Wᵀ y``, whose ``wavelet_transform`` of this ``order`` is ``y``.
+
+    Examples:
+        >>> print(gj.basis.inverse_wavelet_transform([4.0, 2.0, 0.0, 0.0]).round(2))
+        [3. 3. 1. 1.]
+    """
     return _synthesise(y, order)
 
 
@@ -102,6 +117,11 @@ def wavelet_smooth(
         threshold: By default ``σ √(2 log n)``, with σ from the median of the finest level.
         rule: ``"soft"``, which is the lasso in this basis, or ``"hard"``, which keeps large
             coefficients whole.
+
+    Examples:
+        >>> smooth = gj.basis.wavelet_smooth([1.1, 0.9, 5.1, 4.9], 1, threshold=1.0, rule="hard")
+        >>> print(smooth.round(2))
+        [1. 1. 5. 5.]
     """
     check_choice("rule", rule, ("soft", "hard"))
     if len(y) < 2:
@@ -125,7 +145,17 @@ class Wavelet(ByColumn):
     """The ``size`` coarsest wavelets, on ``resolution`` equally spaced points from low to high.
 
     They are orthonormal on those points, straight between them and level beyond them.
-    ``resolution`` is raised to a power of 2 above ``size``.
+
+    Args:
+        low: The first point: a number, or one for each column.
+        high: The last point, likewise.
+        size: The number of functions.
+        order: The Daubechies wavelet's vanishing moments, from 1, which is Haar's, to 20.
+        resolution: It is raised to a power of 2 above ``size``.
+
+    Examples:
+        >>> print(gj.basis.Wavelet(0.0, 3.0, 1, resolution=4)([0.0, 3.0])[:, 0].round(2))
+        [ 0.5 -0.5]
     """
 
     low: Array
@@ -135,14 +165,22 @@ class Wavelet(ByColumn):
     resolution: int = static()
 
     def __init__(
-        self, low: Any, high: Any, size: int, order: int = 1, resolution: int = 1024
+        self, low: ArrayLike, high: ArrayLike, size: int, order: int = 1, resolution: int = 1024
     ) -> None:
         vars(self).update(vars(_wavelet(low, high, size, order, resolution)))
 
     @staticmethod
     @public
     def from_data(x: Rows, size: int, order: int = 1, *, weights: Weights = None) -> "Wavelet":
-        """On the range of each column, with a point for each row of ``x``."""
+        """``size`` wavelets of this ``order`` on each column's range, with a point for each row.
+
+        The range is that of the rows of ``x`` whose ``weights`` are not 0.
+
+        Examples:
+            >>> basis = gj.basis.Wavelet.from_data([0.0, 1.0, 2.0, 3.0], 1)
+            >>> print(basis.low, basis.high, basis.resolution)
+            [0.] [3.] 4
+        """
         return Wavelet(*varying_extent(x, weights), size, order, len(x))._on(x, size)
 
     def _detail(self) -> Array:
