@@ -7,12 +7,12 @@ TEST_ENV := JAX_COMPILATION_CACHE_DIR=$(CURDIR)/.cache/jax \
 
 PARALLEL := -n auto --maxprocesses 8 --dist loadfile
 
-.PHONY: demo test lint docs test-wheel benchmark
+.PHONY: demo test lint docs test-all gpu benchmark
 
 demo: .venv/.examples
 	$(BIN)/python scripts/co2_forecast.py
 
-# Unoptimised code compiles sooner. The tests of the wheel run with JAX's usual settings.
+# Unoptimised code compiles sooner. test-all runs with JAX's usual settings.
 test: .venv/.test
 	$(TEST_ENV) JAX_DISABLE_MOST_OPTIMIZATIONS=1 $(BIN)/python -m pytest $(PARALLEL) $(ARGS)
 
@@ -24,14 +24,18 @@ lint: .venv/.lint
 docs: .venv/.docs
 	$(BIN)/mkdocs build -q
 
-# The quick tests against the wheel, outside the checkout, on the newest JAX that PYTHON can have.
-test-wheel:
+# Every test, against the wheel, outside the checkout, on the newest JAX that PYTHON can have.
+test-all:
 	set -e; outside=$$(mktemp -d); trap 'rm -rf "$$outside"' EXIT; \
 	$(PYTHON) -m venv "$$outside/env"; \
 	"$$outside/env/bin/pip" wheel -q --no-deps -w "$$outside" .; \
 	cp -r tests docs notebooks scripts README.md CHANGELOG.md LICENSE pyproject.toml "$$outside"; cd "$$outside"; \
 	env/bin/pip install -q --no-compile "$$(echo gaussjax-*.whl)[test]"; \
-	$(TEST_ENV) env/bin/pytest $(PARALLEL) -m quick
+	$(TEST_ENV) env/bin/pytest $(PARALLEL) -m "" $(ARGS)
+
+# PYTHON must already have JAX for the GPU, and the `test` extra.
+gpu:
+	PYTHON=$(PYTHON) scripts/gpu_check.sh
 
 benchmark: .venv/.benchmarks
 	$(BIN)/python scripts/benchmarks/run.py $(ARGS)

@@ -16,7 +16,8 @@ KERNEL_HOOKS = re.compile("evaluate|profile|_features|check_inputs|scaled_to_dat
 def public_calls():
     calls = {}
     for module in (gj, gj.kernels, gj.basis, plot):
-        for name in module.__all__:
+        own = [k for k, v in vars(module).items() if getattr(v, "__module__", "") == plot.__name__]
+        for name in getattr(module, "__all__", [name for name in own if name[0] != "_"]):
             value = getattr(module, name)
             if inspect.isfunction(value):
                 calls[value] = name

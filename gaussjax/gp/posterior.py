@@ -65,10 +65,18 @@ class Posterior(Fitted, Generic[P]):
 
     @public
     def predict(self, x: UncheckedRows, weights: Parameter = None) -> Prediction:
-        """The mean and variance at each row of ``x``, in memory linear in their number.
+        """The mean and variance at each new row, in memory linear in their number.
 
-        A new observation has noise ``noise / weights``. At weight 0 that is infinite, and the row
-        may hold anything.
+        Args:
+            x: The new rows.
+            weights: A new observation has noise ``noise / weights``. At weight 0 that is infinite,
+                and the row may hold anything.
+
+        Examples:
+            >>> posterior = gj.GP(gj.kernels.RBF(), noise=1.0).condition([0.0], [2.0])
+            >>> prediction = posterior.predict([0.0])
+            >>> print(prediction.latent_var.round(3), prediction.observed_var.round(3))
+            [0.5] [1.5]
         """
         expect_columns(x, self._x.shape[1])
         usable = jnp.array(True)
@@ -85,17 +93,30 @@ class Posterior(Fitted, Generic[P]):
 
     @public
     def components(self, x: Rows) -> tuple[Prediction, ...]:
-        """A prediction for each term of a sum of kernels, such as a slow change and a season.
+        """A prediction at ``x`` for each term of a sum of kernels, such as a drift and a season.
 
         Their means add up to that of ``predict``, less the prior mean or the trend. Their variances
         do not add up, because the data tell less about each term than about the sum.
+
+        Examples:
+            >>> gp = gj.GP(gj.kernels.RBF() + gj.kernels.Constant(2.0), noise=1.0)
+            >>> for term in gp.condition([0.0], [4.0]).components([0.0]):
+            ...     print(term.mean.round(3))
+            [1.]
+            [2.]
         """
         moments = (self._moments(x, term) for term in self._gp.kernel.sum_terms())
         return tuple(Prediction(mean, var, var + self._gp.noise) for mean, var in moments)
 
     @public
     def joint(self, x: Rows, noisy: bool = False) -> Gaussian:
-        """The posterior over the function at ``x``, or over new observations if ``noisy``."""
+        """The posterior over the function at ``x``, or over new observations if ``noisy``.
+
+        Examples:
+            >>> posterior = gj.GP(gj.kernels.RBF(), noise=1.0).condition([0.0], [2.0])
+            >>> print(posterior.joint([0.0]).cov.round(3))
+            [[0.5]]
+        """
         expect_columns(x, self._x.shape[1])
         self._gp._check(x)
         require(self._determines(x), GPFault.UNDETERMINED_TREND)
@@ -109,8 +130,16 @@ class Posterior(Fitted, Generic[P]):
     def loo(self) -> Prediction:
         """The prediction for each training row from all the others, in closed form.
 
+        With ``P = inv(K + noise / weights)``, row i is missed by ``(P y)ᵢ / Pᵢᵢ``, with variance
+        ``1 / Pᵢᵢ``.
+
         Each ``observed_var`` has the noise of that row's own weight. A row of weight 0 was not
         kept, so its variances are infinite, as are those of a row that a ``Trend`` rests on.
+
+        Examples:
+            >>> gp = gj.GP(gj.kernels.RBF(), noise=1.0)
+            >>> print(gp.condition([0.0, 0.0], [2.0, 6.0]).loo().mean.round(3))
+            [3. 1.]
         """
         (mean, var), kept = self._loo(), self._predictable()
         var = jnp.where(kept, jnp.maximum(var, 0), jnp.inf)
@@ -121,6 +150,16 @@ class Posterior(Fitted, Generic[P]):
         """The posterior after these rows too. Each fills a row of weight 0, so no shape changes.
 
         For an exact GP each costs O(n²). To make room, give ``condition`` a ``capacity``.
+
+        Args:
+            x: The inputs, ``(n, d)`` or ``(n,)``.
+            y: The targets, ``(n,)``.
+            weights: Row i has noise ``noise / weights[i]``. Weight 0 removes it.
+
+        Examples:
+            >>> empty = gj.GP(gj.kernels.RBF(), noise=1.0).condition([], [], capacity=1)
+            >>> print(empty.add([0.0], [2.0]).predict([0.0]).mean.round(3))
+            [1.]
         """
         expect_columns(x, self._x.shape[1])
         self._gp._check(x)
@@ -151,6 +190,16 @@ class Posterior(Fitted, Generic[P]):
 
         It is a draw from the prior, made of so many random ``features``, and then corrected by the
         data (Wilson et al., 2020). Over draws, its mean and covariance are exactly the posterior's.
+
+        Args:
+            key: A JAX random key.
+            features: With more, each draw is closer to a Gaussian process.
+
+        Examples:
+            >>> posterior = gj.GP(gj.kernels.RBF(), noise=1.0).condition([0.0], [2.0])
+            >>> path = posterior.sample_path(jax.random.key(0))
+            >>> print(path([0.0, 0.5, 1.0]).shape)
+            (3,)
         """
         first, second = jax.random.split(key)
         path = SamplePath(
@@ -288,7 +337,15 @@ class SamplePath(Fitted):
 
     @public
     def __call__(self, x: Rows) -> Array:
-        """The function's value at each row."""
+        """The function's value at each row of ``x``.
+
+        Examples:
+            >>> posterior = gj.GP(gj.kernels.RBF(), noise=1.0).condition([0.0], [2.0])
+            >>> path = posterior.sample_path(jax.random.key(0))
+            >>> values = path([0.0, 0.5, 0.0])
+            >>> print(np.isclose(values[0], values[2]))
+            True
+        """
         posterior = self._posterior
         posterior._check_queries(x)
         require(posterior._determines(x), GPFault.UNDETERMINED_TREND)

@@ -52,7 +52,14 @@ class Prior(Model, ABC):
 
     @public
     def joint(self, x: Rows, noisy: bool = False) -> Gaussian:
-        """The prior over the function at ``x``, or over observations there if ``noisy``."""
+        """The prior over the function at ``x``, or over observations there if ``noisy``.
+
+        It is ``N(mean(x), K)``, with ``noise`` added to the diagonal for observations.
+
+        Examples:
+            >>> print(gj.GP(gj.kernels.RBF(), noise=1.0).joint([0.0], noisy=True).cov.round(3))
+            [[2.]]
+        """
         if isinstance(self.mean, Trend):
             raise ValueError(
                 "A Trend's flat prior has no Gaussian. Condition on data first, or use "

@@ -1,6 +1,7 @@
 """Gaussian processes, and how they meet data."""
 
-from typing import Any, Self
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Self
 
 import jax.numpy as jnp
 from jax import Array
@@ -9,7 +10,7 @@ from gaussjax.core.calls.model import ArrayField, Function, positive
 from gaussjax.core.calls.public import public
 from gaussjax.core.calls.pytree import saved_as
 from gaussjax.core.checks.arguments import Rows, Targets, Weights
-from gaussjax.core.checks.arrays import as_array
+from gaussjax.core.checks.arrays import ArrayLike, as_array
 from gaussjax.core.checks.faults import require
 from gaussjax.core.checks.shapes import expect_shape
 from gaussjax.gp.faults import GPFault
@@ -21,6 +22,11 @@ from gaussjax.gp.solvers.sparse import Sparse
 from gaussjax.gp.trend import Design, Trend
 from gaussjax.kernels import Kernel
 
+if TYPE_CHECKING:
+    Mean = Any  # so that the fields of a user's own module can be read
+else:
+    Mean = ArrayLike | Trend | Callable[[Array], ArrayLike] | None
+
 
 class Process(Prior):
     """What ``GP`` and ``SparseGP`` have in common."""
@@ -29,7 +35,20 @@ class Process(Prior):
 
     @public
     def log_evidence(self, x: Rows, y: Targets, *, weights: Weights = None) -> Array:
-        """``log N(y | mean, K + noise / weights)``, or for a sparse GP its lower bound."""
+        """``log N(y | mean, K + noise / weights)``, or for a sparse GP its lower bound.
+
+        With a ``Trend``, it is the restricted likelihood.
+
+        Args:
+            x: The inputs, ``(n, d)`` or ``(n,)``.
+            y: The targets, ``(n,)``.
+            weights: Row i has noise ``noise / weights[i]``. Weight 0 removes it.
+
+        Examples:
+            >>> gp = gj.GP(gj.kernels.RBF(), noise=1.0)
+            >>> print(f"{gp.log_evidence([0.0], [0.0]):.4f}")  # log N(0 | 0, 2)
+            -1.2655
+        """
         self.solver.check_memory(len(x))
         self._check(x)
         value = self._log_evidence(self.solver, x, y, weights)
@@ -40,7 +59,23 @@ class Process(Prior):
     def condition(
         self, x: Rows, y: Targets, *, weights: Weights = None, capacity: int | None = None
     ) -> Posterior[Self]:
-        """The posterior, given ``y`` at ``x``. It has room for ``capacity`` rows in all."""
+        """The posterior, given ``y`` at ``x``. With ``C = K + noise / weights``, at a new point
+
+            mean = m + kᵀ inv(C) (y - m(x))        variance = k₀ - kᵀ inv(C) k
+
+        where m and k₀ are its prior mean and variance, and k is its kernel with the rows.
+
+        Args:
+            x: The inputs, ``(n, d)`` or ``(n,)``.
+            y: The targets, ``(n,)``.
+            weights: Row i has noise ``noise / weights[i]``. Weight 0 removes it.
+            capacity: How many rows it can hold in all, for ``add``.
+
+        Examples:
+            >>> gp = gj.GP(gj.kernels.RBF(), noise=1.0)
+            >>> print(gp.condition([0.0], [2.0]).predict([0.0]).mean.round(3))
+            [1.]
+        """
         if capacity is not None and capacity < len(x):
             raise ValueError(f"`capacity` is {capacity}, but there are already {len(x)} rows.")
         self.solver.check_memory(capacity or len(x))
@@ -78,7 +113,7 @@ class GP(Process):
 
     kernel: Kernel
     noise: ArrayField = positive(allow_zero=True, scalar=True)
-    mean: Any = Function()
+    mean: Mean = Function()
 
     @property
     def solver(self) -> Solver:
@@ -96,12 +131,17 @@ class SparseGP(Process):
         noise: The variance of the noise, above 0. A row of weight w has ``noise / w``.
         inducing: ``(m, d)``, or ``(m,)`` for one feature. They are parameters.
         mean: As in ``GP``.
+
+    Examples:
+        >>> gp = gj.SparseGP(gj.kernels.RBF(), noise=1.0, inducing=[0.0])
+        >>> print(gp.condition([0.0], [2.0]).predict([0.0]).mean.round(3))
+        [1.]
     """
 
     kernel: Kernel
     noise: ArrayField = positive(scalar=True)
     inducing: ArrayField  # type: ignore[misc]
-    mean: Any = Function()
+    mean: Mean = Function()
 
     def __post_init__(self) -> None:
         vars(self)["inducing"] = as_array("inducing", self.inducing)

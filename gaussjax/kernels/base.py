@@ -57,20 +57,36 @@ class Kernel(Model, ABC):
 
     @public
     def __call__(self, a: Rows, b: Rows = None) -> Array:
-        """The matrix of covariances between the rows of ``a`` and of ``b``, by default ``a``."""
+        """The matrix of covariances between the rows of ``a`` and of ``b``, by default ``a``.
+
+        Examples:
+            >>> print(gj.kernels.Linear()([1.0, 2.0]))
+            [[1. 2.]
+             [2. 4.]]
+        """
         b = a if b is None else b
         expect_shape("b", b, ("m", a.shape[1]), because="It needs the columns that `a` has.")
         self.check_inputs(a)
         return self.evaluate_matrix(a, b)
 
     def on(self, columns: int | Sequence[int]) -> "Kernel":
-        """This kernel, applied to the columns at these positions."""
+        """This kernel, applied to the ``columns`` at those positions.
+
+        Examples:
+            >>> print(gj.kernels.Linear().on(1)([[5.0, 3.0]]))
+            [[9.]]
+        """
         if not (positions := column_positions(columns)):
             raise ValueError("`columns` is empty. For an offset, use Constant().")
         return OnColumns(self, positions)
 
     def warped(self, function: Callable[[Array], Array]) -> "Kernel":
-        """This kernel, applied to ``function(point)``. A module's arrays become parameters."""
+        """This kernel, applied to a ``function`` of each point. A module's arrays become parameters.
+
+        Examples:
+            >>> print(gj.kernels.Linear().warped(jnp.sqrt)([4.0], [9.0]))
+            [[6.]]
+        """
         return Warped(self, function)
 
     def __init_subclass__(cls) -> None:
@@ -154,7 +170,12 @@ class Kernel(Model, ABC):
 
 @saved_as("kernels.Constant")
 class Constant(Kernel):
-    """The same covariance, ``variance``, between all points: a random offset."""
+    """The same covariance, ``variance``, between all points: a random offset.
+
+    Examples:
+        >>> print(gj.kernels.Constant(2.0)([0.0], [0.0, 1.0]))
+        [[2. 2.]]
+    """
 
     variance: ArrayField = positive(1.0, scalar=True)
 
@@ -172,7 +193,14 @@ class _Combination(Kernel):
 
     @classmethod
     def of(cls, *operands: object) -> Self:
-        """Combine kernels and numbers, keeping ``a + b + c`` flat."""
+        """Combine kernels and numbers, keeping ``a + b + c`` flat.
+
+        Each of the ``operands`` that is a number counts as a ``Constant``.
+
+        Examples:
+            >>> gj.kernels.Sum.of(gj.kernels.Linear(), 2.0)
+            Linear(variance=1) + Constant(variance=2)
+        """
         terms: list[Kernel] = []
         for operand in operands:
             if isinstance(operand, numbers.Real | jax.Array):

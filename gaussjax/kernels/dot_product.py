@@ -18,6 +18,10 @@ class Linear(Kernel):
     """Linear functions through the origin: ``sum(variance * a * b)``.
 
     ``variance`` is the prior variance of the slopes: one number, or one a column.
+
+    Examples:
+        >>> print(gj.kernels.Linear(2.0)([3.0], [4.0]))
+        [[24.]]
     """
 
     variance: ArrayField = positive(1.0, per_column=True)
@@ -37,7 +41,17 @@ class Linear(Kernel):
 
 @saved_as("kernels.Polynomial")
 class Polynomial(Kernel):
-    """Polynomials up to ``degree``: ``variance * (offset + a @ b) ** degree``."""
+    """Polynomials up to ``degree``: ``variance * (offset + a @ b) ** degree``.
+
+    Args:
+        degree: A positive integer, which is static.
+        offset: The weight of the lower powers. It may be 0.
+        variance: The scale of the whole.
+
+    Examples:
+        >>> print(gj.kernels.Polynomial(degree=2)([1.0], [2.0]))
+        [[9.]]
+    """
 
     degree: int = 2
     offset: ArrayField = positive(1.0, allow_zero=True, scalar=True)

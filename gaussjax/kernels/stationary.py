@@ -80,7 +80,16 @@ class Stationary(Kernel):
 
 @saved_as("kernels.RBF")
 class RBF(Stationary):
-    """Infinitely smooth functions: ``exp(-r² / 2)``."""
+    """Infinitely smooth functions: ``exp(-r² / 2)``.
+
+    Args:
+        lengthscale: The unit of the distance r: one number, or one a column.
+        variance: The variance of the function, which multiplies that correlation.
+
+    Examples:
+        >>> print(gj.kernels.RBF(lengthscale=2.0)([0.0], [0.0, 2.0]).round(3))
+        [[1.    0.607]]
+    """
 
     def profile(self, squared: Array) -> Array:
         return jnp.exp(-squared / 2)
@@ -91,7 +100,16 @@ class RBF(Stationary):
 
 @saved_as("kernels.Matern12")
 class Matern12(Stationary):
-    """Continuous functions with no derivative: ``exp(-r)``."""
+    """Continuous functions with no derivative: ``exp(-r)``.
+
+    Args:
+        lengthscale: The unit of the distance r: one number, or one a column.
+        variance: The variance of the function, which multiplies that correlation.
+
+    Examples:
+        >>> print(gj.kernels.Matern12(lengthscale=2.0)([0.0], [0.0, 2.0]).round(3))
+        [[1.    0.368]]
+    """
 
     def profile(self, squared: Array) -> Array:
         return matern(1 / 2, squared)
@@ -102,7 +120,16 @@ class Matern12(Stationary):
 
 @saved_as("kernels.Matern32")
 class Matern32(Stationary):
-    """Functions with one derivative: ``(1 + s) exp(-s)``, where ``s = √3 r``."""
+    """Functions with one derivative: ``(1 + s) exp(-s)``, where ``s = √3 r``.
+
+    Args:
+        lengthscale: The unit of the distance r: one number, or one a column.
+        variance: The variance of the function, which multiplies that correlation.
+
+    Examples:
+        >>> print(gj.kernels.Matern32(lengthscale=2.0)([0.0], [0.0, 2.0]).round(3))
+        [[1.    0.483]]
+    """
 
     def profile(self, squared: Array) -> Array:
         return matern(3 / 2, 3 * squared)
@@ -113,7 +140,16 @@ class Matern32(Stationary):
 
 @saved_as("kernels.Matern52")
 class Matern52(Stationary):
-    """Functions with two derivatives: ``(1 + s + s² / 3) exp(-s)``, where ``s = √5 r``."""
+    """Functions with two derivatives: ``(1 + s + s² / 3) exp(-s)``, where ``s = √5 r``.
+
+    Args:
+        lengthscale: The unit of the distance r: one number, or one a column.
+        variance: The variance of the function, which multiplies that correlation.
+
+    Examples:
+        >>> print(gj.kernels.Matern52(lengthscale=2.0)([0.0], [0.0, 2.0]).round(3))
+        [[1.    0.524]]
+    """
 
     def profile(self, squared: Array) -> Array:
         return matern(5 / 2, 5 * squared)
@@ -124,7 +160,17 @@ class Matern52(Stationary):
 
 @saved_as("kernels.RationalQuadratic")
 class RationalQuadratic(Stationary):
-    """A mixture of RBF kernels of many lengthscales: ``(1 + r² / (2 alpha)) ** -alpha``."""
+    """A mixture of RBF kernels of many lengthscales: ``(1 + r² / (2 alpha)) ** -alpha``.
+
+    Args:
+        lengthscale: The unit of the distance r: one number, or one a column.
+        variance: The variance of the function, which multiplies that correlation.
+        alpha: The larger it is, the more alike those lengthscales are.
+
+    Examples:
+        >>> print(gj.kernels.RationalQuadratic(lengthscale=2.0)([0.0], [0.0, 2.0]).round(3))
+        [[1.    0.667]]
+    """
 
     alpha: ArrayField = positive(1.0, scalar=True)
 
@@ -141,7 +187,15 @@ class RationalQuadratic(Stationary):
 class Spherical(Stationary):
     """Rough functions, uncorrelated beyond a range: ``1 - 3r / 2 + r³ / 2`` up to ``r = 1``.
 
-    ``lengthscale`` is that range. It is a valid covariance on up to three columns.
+    It is a valid covariance on up to three columns.
+
+    Args:
+        lengthscale: That range: one number, or one a column.
+        variance: The variance of the function, which multiplies that correlation.
+
+    Examples:
+        >>> print(gj.kernels.Spherical(lengthscale=2.0)([0.0], [1.0, 2.0]))
+        [[0.3125 0.    ]]
     """
 
     def profile(self, squared: Array) -> Array:
@@ -180,8 +234,15 @@ class Spherical(Stationary):
 class Cosine(Kernel):
     """A sine wave of unknown size and phase: ``variance * cos(2π Σ (a - b) / period)``.
 
-    The sum is over columns, and ``period`` may be one a column. For a cycle that drifts, multiply
-    it by another kernel.
+    The sum is over columns. For a cycle that drifts, multiply it by another kernel.
+
+    Args:
+        period: One number, or one a column.
+        variance: The variance of the function.
+
+    Examples:
+        >>> print(gj.kernels.Cosine(period=2.0)([0.0], [1.0, 2.0]).round(3))
+        [[-1.  1.]]
     """
 
     period: ArrayField = positive(1.0, per_column=True)
@@ -204,7 +265,16 @@ class Cosine(Kernel):
 class Periodic(Kernel):
     """Functions that repeat: ``variance * exp(-2 Σ sin²(π (a - b) / period) / lengthscale²)``.
 
-    The sum is over columns. ``lengthscale`` has no units; it and ``period`` may be one a column.
+    The sum is over columns.
+
+    Args:
+        lengthscale: Smaller for more detail in a cycle. It has no units, and may be one a column.
+        variance: The variance of the function.
+        period: One number, or one a column.
+
+    Examples:
+        >>> print(gj.kernels.Periodic(period=2.0)([0.0], [1.0, 2.0]).round(3))
+        [[0.135 1.   ]]
     """
 
     lengthscale: ArrayField = positive(1.0, per_column=True)

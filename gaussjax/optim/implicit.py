@@ -18,7 +18,8 @@ from gaussjax.core.transforms.internals import hoisted
 def at_minimum(loss: Callable[[Array], Array], params: Array) -> Array:
     """``params``, a vector that minimises ``loss``, differentiable in all that it closes over.
 
-    However ``params`` was found, those iterations are not differentiated.
+    It changes by ``-inv(H) dg``, with H the Hessian and dg the change in the gradient. However
+    ``params`` was found, those iterations are not differentiated.
     """
     explicit, inputs = hoisted(loss, params)
     grad = jax.grad(explicit, 1)
@@ -27,8 +28,8 @@ def at_minimum(loss: Callable[[Array], Array], params: Array) -> Array:
         _, curvature = jax.linearize(functools.partial(grad, inputs), params)
         # A column at a time, so that memory is that of one derivative.
         hessian = jax.lax.map(curvature, jnp.eye(len(params), dtype=params.dtype))
-        pull = push(lambda inputs: grad(inputs, params))
-        return -_pseudoinverse((hessian + hessian.T) / 2) @ pull
+        gradient_change = push(lambda inputs: grad(inputs, params))
+        return -_pseudoinverse((hessian + hessian.T) / 2) @ gradient_change
 
     return with_rule(rule, params, inputs)
 
@@ -52,8 +53,10 @@ def at_minimum_in_any_units(loss: Callable[[Array], Array], params: Array, gain:
         inverse = _symmetric_pseudoinverse((hessian + hessian.T) / 2)
         promised, straight = slope @ axes @ inverse @ (slope @ axes) / 2, diagonal == 0
         kink = (promised > gain) | (straight & (slope != 0)).any()
-        pull, change = push(lambda inputs, _: (grad(inputs, params), explicit(inputs, params)))
-        return jnp.where(kink, jnp.nan, 0) * change - axes @ (inverse @ (pull @ axes))
+        gradient_change, change = push(
+            lambda inputs, _: (grad(inputs, params), explicit(inputs, params))
+        )
+        return jnp.where(kink, jnp.nan, 0) * change - axes @ (inverse @ (gradient_change @ axes))
 
     return with_rule(rule, params, inputs, jax.lax.stop_gradient(gain))
 

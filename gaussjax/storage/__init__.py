@@ -20,8 +20,19 @@ from gaussjax.storage.writer import OwnCode, Writer
 def save(path: str | os.PathLike[str], value: object) -> None:
     """Write any gaussjax value, a batch of them, or a tuple, list or dict of them and of arrays.
 
-    The file replaces ``path`` whole or not at all, and keeps its permissions. Of a user's own
+    The file replaces any other whole or not at all, and keeps its permissions. Of a user's own
     kernel, function or module, only the arrays and a fingerprint of the code are saved.
+
+    Args:
+        path: The file, which by custom ends in ``.npz``.
+        value: What to write.
+
+    Examples:
+        >>> import pathlib, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     gj.save(path := pathlib.Path(folder, "belief.npz"), gj.Gaussian(1.0, 4.0))
+        ...     gj.load(path)
+        Gaussian(mean=[1], cov=[4])
     """
     writer = Writer()
     header = {"format": FORMAT, "value": writer.describe(value, "value")}
@@ -37,6 +48,13 @@ def load(path: str | os.PathLike[str], like: object = None, *, check_code: bool 
             ones, such as the model that was fitted. Its arrays are not used.
         check_code: Whether to refuse a ``like`` whose code differs from the code that was saved.
             Without the check, its parts are taken in order.
+
+    Examples:
+        >>> import pathlib, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     gj.save(path := pathlib.Path(folder, "belief.npz"), gj.Gaussian(1.0, 4.0))
+        ...     gj.load(path)
+        Gaussian(mean=[1], cov=[4])
     """
     with open(path, "rb") as file, _as_damage(path):
         header, arrays = archive.read(file)

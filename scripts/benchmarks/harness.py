@@ -90,15 +90,18 @@ def _flat(answer):
     return np.concatenate([np.ravel(np.asarray(leaf)) for leaf in leaves])
 
 
-def _comparison(job, ours, theirs):
+def _disagreement(job, ours, theirs):
+    """By how much a peer's answer differs, or is better, if that is over the tolerance."""
     error = (theirs - ours if job.maximise else np.abs(theirs - ours)).max()
-    note = "" if error <= job.rtol * np.abs(ours).max() else f" DISAGREES by {error:.2g}"
-    return note + f" (reaches {theirs[0]:.3f})" * job.maximise
+    return None if error <= job.rtol * np.abs(ours).max() else error
 
 
 def measure(job, rounds):
-    """Print the job's rows. Contenders take turns, so that they share any drift in the machine."""
-    contenders = []
+    """Print the job's rows, and give the names of the contenders whose answers disagree with ours.
+
+    Contenders take turns, so that they share any drift in the machine.
+    """
+    contenders, disagreeing = [], []
     for make in job.contenders:
         try:
             contenders.append(make())
@@ -116,7 +119,10 @@ def measure(job, rounds):
                 times.append(_timed(contender)[0])
     medians = [statistics.median(times) for times in samples]
     for contender, first, median, answer in zip(contenders, firsts, medians, answers, strict=True):
-        note = "" if job.rtol is None else _comparison(job, _flat(answers[0]), _flat(answer))
+        note = f" (reaches {_flat(answer)[0]:.3f})" if job.maximise else ""
+        if job.rtol is not None and (error := _disagreement(job, _flat(answers[0]), _flat(answer))):
+            note += f" DISAGREES by {error:.2g}"
+            disagreeing.append(contender.name)
         scratch = f"{contender.scratch() / 1e6:,.1f}" if contender.scratch else ""
         ratio = f"{median / medians[0]:.1f}x"
         if contender is contenders[0] and len(medians) > 1:
@@ -127,3 +133,4 @@ def measure(job, rounds):
             f"| {ratio} |",
             flush=True,
         )
+    return disagreeing

@@ -1,4 +1,4 @@
-"""Time gaussjax beside its peers, and print a Markdown table.
+"""Time gaussjax beside its peers, and print a Markdown table. It fails if answers disagree.
 
 The peers come with the `benchmarks` extra. Run this while the machine is otherwise idle.
 """
@@ -6,6 +6,7 @@ The peers come with the `benchmarks` extra. Run this while the machine is otherw
 import argparse
 import itertools
 import re
+import sys
 
 import call_jobs
 import classifier_jobs
@@ -34,6 +35,7 @@ def main():
     print("|---|---|--:|--:|--:|--:|")
     families = gp_jobs, workload_jobs, regression_jobs, classifier_jobs, interface_jobs, call_jobs
     others = (family.jobs(gpu) for family in (*families, limit_jobs))
+    failures = []
     for job in itertools.chain(gaussian_jobs.jobs(gpu, options.dtype), *others):
         if re.search(options.pattern, job.title):
             jax.clear_caches()
@@ -42,7 +44,9 @@ def main():
                 for make in job.contenders
                 if getattr(make, "__name__", "") not in options.without
             ]
-            measure(job, options.rounds)
+            failures += [f"{job.title}: {name}" for name in measure(job, options.rounds)]
+    if failures:
+        sys.exit("\n".join(["These answers disagree with ours:", *failures]))
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import pytest
 from oracles import assert_close, random_cov
 
 import gaussjax as gj
+from gaussjax.core.transforms import tuning
 from gaussjax.core.transforms.entrywise import entrywise
 
 pytestmark = pytest.mark.quick
@@ -175,3 +176,26 @@ def test_a_batch_factors_the_noise_that_it_shares_once():
 
     covs = jnp.tile(jnp.eye(4), (7, 1, 1))
     assert batched_roots(None, covs[0]) <= batched_roots(0, covs) - 8  # two factors of four pivots
+
+
+@pytest.mark.parametrize("d", [2, 5])
+def test_the_answers_are_the_same_with_writing_out_turned_off(d, rng, monkeypatch):
+    covs, x = np.stack([random_cov(rng, d) for _ in range(3)]), rng.normal(size=(3, d))
+    matrix, noise = rng.normal(size=(2, d)), random_cov(rng, 2)
+
+    def score(cov, x):
+        prior = gj.Gaussian(x, cov).affine(np.eye(d) + 0.1, 0.2)
+        belief = prior.observe(x[:2], matrix, noise)
+        parts = gj.kl_divergence(belief, prior), belief.condition(0, 1.0).entropy()
+        return belief.log_prob(x) + belief.marginal_log_prob(x.at[0].set(np.nan)) + sum(parts)
+
+    def run(write_out):
+        monkeypatch.setattr(tuning, "WRITE_OUT", write_out)
+        jax.clear_caches()
+        batched = jax.jit(jax.vmap(jax.value_and_grad(score, (0, 1))))
+        return batched(covs, x), "= cholesky" in str(jax.make_jaxpr(jax.vmap(score))(covs, x))
+
+    (on_arrays, factorises), (in_scalars, still_factorises) = run(False), run(True)
+    assert factorises
+    assert not still_factorises
+    assert_close(in_scalars, on_arrays, 1e-10)

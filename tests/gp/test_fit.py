@@ -227,3 +227,18 @@ def test_small_noise_on_a_steep_trend(slope, std, num_inducing, way, rng):
 def test_a_straight_trend_does_not_inflate_the_noise(x64_off, rng):
     x, errors = np.sort(rng.uniform(0, 30, 100)), 0.01 * rng.normal(size=100)
     assert_close(gj.fit_gp(x, 300 * x + errors).gp.noise, errors.var(), 0.1)
+
+
+def test_derivatives_hold_for_a_mean_on_timestamps(rng):
+    t, direction = np.sort(rng.uniform(size=40)), rng.normal(size=40)
+    y = 3 * t + np.sin(9 * t) + 0.1 * rng.normal(size=40)
+    line = jax.tree_util.Partial(lambda a, b, x: a + b * x[0], np.zeros(()), np.zeros(()))
+
+    def fitted(y, x):
+        gp = gj.fit_gp(x, y, gj.GP(gj.kernels.RBF(200.0), 0.01, line), starts=1).gp
+        return jnp.array([1e3 * gp.mean.args[1], gp.kernel.lengthscale / 1e3])
+
+    slopes = jax.jit(lambda y, x: jax.jvp(lambda y: fitted(y, x), (y,), (direction,)))
+    (above, _), (below, _) = (slopes(y + h * direction, 1e3 * t) for h in (1e-3, -1e-3))
+    for origin in 0, 1.7e9:
+        np.testing.assert_allclose(slopes(y, origin + 1e3 * t)[1], (above - below) / 2e-3, 1e-2)

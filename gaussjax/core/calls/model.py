@@ -52,7 +52,7 @@ class Positive(NamedTuple):
 
 
 def positive(
-    default: Any = dataclasses.MISSING,
+    default: object = dataclasses.MISSING,
     *,
     allow_zero: bool = False,
     per_column: bool = False,

@@ -83,7 +83,7 @@ def _changes(
 
         return of_moving, [inputs[k] for k in moving]
 
-    def pull(inputs: Any, cotangents: dict[int, Any]) -> list[Any]:
+    def backward(inputs: Any, cotangents: dict[int, Any]) -> list[Any]:
         function, point = formula(inputs, cotangents)
         return list(jax.vjp(function, *point)[1](cotangents))
 
@@ -91,7 +91,7 @@ def _changes(
     results = jax.jvp(*formula(inputs, range(len(closed.out_avals))), changes)[1]
     if internals.has_scan(closed):  # JAX 0.10 fails on a scan that a backward pass goes around.
         return list(results.values())
-    written_out = entrywise(pull, staged=staged, plain=plain)
+    written_out = entrywise(backward, staged=staged, plain=plain)
     return pulled_back_by(written_out, list(results.values()), inputs, changes)
 
 

@@ -11,19 +11,21 @@ from jax import Array
 
 from gaussjax.core.transforms.internals import Zero, is_linear_operand, primitive
 
-Pull = Callable[[list[Array], dict[int, Array]], list[Array]]
+Backward = Callable[[list[Array], dict[int, Array]], list[Array]]
 """From the inputs, and those cotangents of the results that are not 0, to those of the changes."""
 
 
 def pulled_back_by(
-    pull: Pull, results: list[Array], inputs: list[Array], changes: list[Array]
+    backward: Backward, results: list[Array], inputs: list[Array], changes: list[Array]
 ) -> list[Array]:
-    """``results``, which are linear in ``changes``, with ``pull`` as the transpose of that map.
+    """``results``, which are linear in ``changes``, with ``backward`` as the transpose of that map.
 
-    ``pull`` must not close over tracers. It is only ever a faster way to the same numbers, so it
-    is dropped from higher derivatives, and from a batch whose lanes share some change.
+    ``backward`` must not close over tracers. It is only ever a faster way to the same numbers, so
+    it is dropped from higher derivatives, and from a batch whose lanes share some change.
     """
-    return _pulled.bind(*results, *inputs, *changes, pull=pull, sizes=(len(results), len(inputs)))
+    return _pulled.bind(
+        *results, *inputs, *changes, backward=backward, sizes=(len(results), len(inputs))
+    )
 
 
 def _parts(operands: Any, sizes: tuple[int, int]) -> tuple[list[Any], list[Any], list[Any]]:
@@ -39,15 +41,17 @@ def _jvp(primals: Any, tangents: Any, **options: Any) -> tuple[list[Array], list
     return _results(*primals, **options), _results(*tangents, **options)
 
 
-def _transpose(cotangents: Any, *operands: Any, pull: Pull, sizes: tuple[int, int]) -> list[Any]:
+def _transpose(
+    cotangents: Any, *operands: Any, backward: Backward, sizes: tuple[int, int]
+) -> list[Any]:
     _, inputs, changes = _parts(operands, sizes)
     given = {k: each for k, each in enumerate(cotangents) if not isinstance(each, Zero)}
-    found = pull(inputs, given) if given else [None] * len(changes)
+    found = backward(inputs, given) if given else [None] * len(changes)
     pairs = zip(changes, found, strict=True)
     return [None] * sum(sizes) + [b if is_linear_operand(a) else None for a, b in pairs]
 
 
-def _batch(operands: Any, axes: Any, *, pull: Pull, sizes: tuple[int, int]) -> Any:
+def _batch(operands: Any, axes: Any, *, backward: Backward, sizes: tuple[int, int]) -> Any:
     result_axes, input_axes, change_axes = _parts(axes, sizes)
     if None in change_axes:  # JAX adds up the lanes as early as it can, and so does less work.
         return _results(*operands, sizes=sizes), result_axes
@@ -55,9 +59,9 @@ def _batch(operands: Any, axes: Any, *, pull: Pull, sizes: tuple[int, int]) -> A
 
     def mapped(inputs: list[Array], cotangents: dict[int, Array]) -> list[Array]:
         in_axes = input_axes, {k: result_axes[k] for k in cotangents}
-        return jax.vmap(pull, in_axes, change_axes, axis_size=size)(inputs, cotangents)
+        return jax.vmap(backward, in_axes, change_axes, axis_size=size)(inputs, cotangents)
 
-    return _pulled.bind(*operands, pull=mapped, sizes=sizes), result_axes
+    return _pulled.bind(*operands, backward=mapped, sizes=sizes), result_axes
 
 
 _pulled = primitive(

@@ -27,7 +27,6 @@ from gaussjax.gp.process import GP, Process, SparseGP
 from gaussjax.gp.solvers.sparse import Sparse
 from gaussjax.kernels import Matern52
 from gaussjax.optim.descent import MAX_STEPS
-from gaussjax.optim.implicit import at_minimum
 
 _COARSE = 0.1
 
@@ -57,7 +56,14 @@ class GPFit(Fitted):
         return self.posterior.log_evidence
 
     def predict(self, x: ArrayLike, weights: ArrayLike | None = None) -> Prediction:
-        """The posterior's mean and variance at each row of ``x``, for rows of those weights."""
+        """The posterior's mean and variance at each row of ``x``, for rows of those ``weights``.
+
+        Examples:
+            >>> x = jnp.linspace(0, 10, 50)
+            >>> fit = gj.fit_gp(x, jnp.sin(x))
+            >>> print(f"{fit.predict([4.7]).mean[0]:.2f}")
+            -1.00
+        """
         return self.posterior.predict(x, weights)
 
     def __repr__(self) -> str:
@@ -138,7 +144,7 @@ def fit_gp(
     budget = MAX_STEPS if max_steps is None else max_steps
     best, inducing = Search(goal, given, starts, num_inducing, budget, optimizer, progress).run()
     goal = goal.with_inducing(inducing)
-    fitted = off_floor(goal.coordinates.decode(at_minimum(goal.loss, best.params)), goal)
+    fitted = off_floor(goal.optimum(best.params), goal)
     fitted._check(x)
     require(jnp.isfinite(best.value), GPFault.NO_START)
     posterior = Posterior._of(fitted, fitted.solver.for_single_use(), x, y, weights)

@@ -25,13 +25,14 @@ from gaussjax.gp.process import GP, Process, SparseGP
 from gaussjax.gp.solvers.base import Solver
 from gaussjax.gp.solvers.exact import Exact
 from gaussjax.kernels import Kernel, Stationary
+from gaussjax.optim.implicit import at_minimum, at_minimum_in_any_units
 
 LogPrior = Callable[[Any], ArrayLike]
 """A function of the model that is fitted, whose type only its user knows."""
 OBJECTIVES = ("evidence", "loo")
 _INSPECTED_ROWS = 8192
 # In nats a row, for each factor of e. On data that truly have no noise, the evidence gains 1/2.
-_PULL = 0.15
+_PENALTY_SLOPE = 0.15
 
 
 class Objective:
@@ -94,6 +95,14 @@ class Objective:
         rows = x[sample], y[sample], weights[sample]
         return self._penalty(params, gp) - self._score(_exact(gp), Exact(tiled=False), rows)
 
+    def optimum(self, params: Array) -> Process:
+        """The GP at the ``params`` that minimise the loss, with the derivatives of that optimum."""
+        if self.coordinates.unitless.all():
+            return self.coordinates.decode(at_minimum(self.loss, params))
+        return self.coordinates.decode(
+            at_minimum_in_any_units(self.loss, params, jnp.array(jnp.inf))
+        )
+
     def residuals(self, params: Array) -> Array:
         """Those of the inspected rows from the posterior mean, at weight 1."""
         gp = self.coordinates.decode(params)
@@ -119,7 +128,7 @@ class Objective:
     def _penalty(self, params: Array, gp: Process) -> Array:
         """Minus the log prior, and a Huber penalty on what falls below ``least``."""
         short = jnp.maximum(self.least - self.coordinates.folded(params), 0)
-        penalty = _PULL * jnp.where(short < 1 / 4, 2 * short**2, short - 1 / 8).sum()
+        penalty = _PENALTY_SLOPE * jnp.where(short < 1 / 4, 2 * short**2, short - 1 / 8).sum()
         if self.log_prior is None:
             return penalty
         prior = jnp.sum(jnp.asarray(isolated(self.log_prior, gp), params.dtype))

@@ -34,7 +34,7 @@ def neighbourhoods(kernel: Kernel, x: Array, weights: Array, size: int) -> Array
         scattered_rows(weights, min(_NEIGHBOURHOODS, size)),
         kernel.evaluate_diagonal(x) ** 0.5,
     )
-    correlations = kernel.evaluate_matrix(x[centres].T, x.T) / nonzero(std[centres, None] * std)
+    correlations = kernel.evaluate_matrix(x[centres], x) / nonzero(std[centres, None] * std)
     nearness = jnp.log(jnp.clip(jnp.abs(correlations).max(0), jnp.finfo(x.dtype).tiny, _CORRELATED))
     scores = jnp.where(weights > 0, nearness + _draws(weights) / 16, -jnp.inf)
     return jax.lax.top_k(scores.astype(jnp.float32), size)[1]

@@ -24,7 +24,7 @@ from gaussjax.optim.rescaled import descend_in_any_units
 _SURVEY_ROWS = 256
 _SURVEY_ABOVE = 768
 _SURVEY_STEPS = 100
-_TETHER = 2.0  # the standard deviation of the pull towards a start, in log units
+_START_STD = 2.0  # of a Gaussian prior about a survey's start, in log units
 _UNNOTICED = 0.005  # nats
 _CHANCE = 1.5  # nats, which a kernel that takes the place of the noise often gains on pure noise
 _SLIGHT = 0.3  # nats: a run that may at best gain this on another is not worth finishing
@@ -147,16 +147,18 @@ class Search:
         def run(plan: tuple[Array, Array]) -> tuple[Array, Array]:
             start, steps = plan
 
-            # Untethered, a column that the sample has no use for would get a lengthscale so long
-            # that all the rows could not pull it back.
-            def pull(params: Array) -> Array:
-                return ((coordinates.unitless * (params - start) / _TETHER) ** 2).sum() / (2 * size)
+            # Without it, a column that the sample has no use for would get a lengthscale so long
+            # that a run on all the rows could not shorten it again.
+            def penalty(params: Array) -> Array:
+                return ((coordinates.unitless * (params - start) / _START_STD) ** 2).sum() / (
+                    2 * size
+                )
 
             def loss(params: Array) -> Array:
-                return self.objective.loss_on(sample, params) + pull(params)
+                return self.objective.loss_on(sample, params) + penalty(params)
 
             end = self._descend(loss, start, steps, tolerance=1e-4)
-            return end.params, end.value - pull(end.params)
+            return end.params, end.value - penalty(end.params)
 
         steps = jnp.array([0, wanted * jnp.minimum(_SURVEY_STEPS, self.max_steps)])
         ends, (known, value) = jax.lax.map(run, (jnp.stack([best.params, origin]), steps))

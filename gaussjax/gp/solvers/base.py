@@ -57,6 +57,8 @@ class Solver(ABC):
     That gives ``log_evidence``, ``fit_gp``, ``predict``, ``components``, ``add`` and ``Trend``. For
     ``joint`` and ``loo``, define ``covariance`` and ``leave_one_out`` too. The other methods have
     defaults, which a solver may replace with faster ones. All are traced, in float64.
+
+    The architecture page of the manual has an example.
     """
 
     @abstractmethod
