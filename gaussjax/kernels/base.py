@@ -81,7 +81,7 @@ class Kernel(Model, ABC):
         return OnColumns(self, positions)
 
     def warped(self, function: Callable[[Array], Array]) -> "Kernel":
-        """This kernel, applied to a ``function`` of each point. A module's arrays become parameters.
+        """This kernel, on a ``function`` of each point. A module's arrays become parameters.
 
         Examples:
             >>> print(gj.kernels.Linear().warped(jnp.sqrt)([4.0], [9.0]))
