@@ -49,7 +49,7 @@ class _Digest:
         self.words, self.whole, self.depth = words, True, 0
         self.seen: dict[int, tuple[Any, str]] = {}  # An object that is held keeps its id.
 
-    def of(self, value: Any) -> str:
+    def of(self, value: object) -> str:
         if value is None or type(value) in (bool, float, complex, str, bytes):
             return repr(value)
         if type(value) is int:
@@ -102,15 +102,15 @@ class _Digest:
         return words, defaults, used
 
 
-def _package(module: Any) -> str:
+def _package(module: object) -> str:
     return str(module).partition(".")[0]
 
 
-def _is_library(value: Any) -> bool:
+def _is_library(value: object) -> bool:
     return _package(getattr(value, "__module__", None)) in _LIBRARIES
 
 
-def _library_name(value: Any) -> tuple[str, str] | None:
+def _library_name(value: object) -> tuple[str, str] | None:
     """The package and name of a library's class or function. Its inner modules come and go."""
     name = getattr(value, "__qualname__", getattr(value, "__name__", None))
     if not isinstance(name, str):
@@ -143,7 +143,7 @@ def _closure(function: types.FunctionType) -> Iterator[tuple[str, Any]]:
             continue
 
 
-def _used(value: Any, attributes: list[str], outer: tuple[Any, ...]) -> Any:
+def _used(value: object, attributes: list[str], outer: tuple[Any, ...]) -> Any:
     """``value``, or of the user's own module, those of the ``attributes`` that it has."""
     is_own = isinstance(value, types.ModuleType) and _package(value.__name__) not in _LIBRARIES
     if not is_own or value in outer:
@@ -168,7 +168,7 @@ def _members(kind: type) -> Iterator[tuple[str, Any]]:
             yield name, member
 
 
-def _state(value: Any) -> Any:
+def _state(value: object) -> Any:
     """What pickle would keep of an object, or else its attributes."""
     try:
         reduced = value.__reduce_ex__(2)

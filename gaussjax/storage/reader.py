@@ -27,7 +27,7 @@ class Reader:
     like: OwnCode
     check_code: bool
 
-    def read(self, description: Any) -> Any:
+    def read(self, description: object) -> Any:
         self.fingerprints = [fingerprint(part.structure) for part in self.like.parts]
         value = self._build(description, inside=False)
         if self.arrays:

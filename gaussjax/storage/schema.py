@@ -54,7 +54,7 @@ def assemble(tag: str, given: dict[str, Any]) -> object:
     return kind._assemble(**given)
 
 
-def misfit(value: Any) -> str | None:
+def misfit(value: object) -> str | None:
     """The name of a field that holds what no value of this known type could."""
     given = fields_of(value)
     if not isinstance(value, Pytree):
@@ -76,8 +76,8 @@ def misfit(value: Any) -> str | None:
     return held if held and not _covariance_fits(value, given[held]) else None
 
 
-def _all_numbers(tree: Any) -> bool:
-    def is_number(leaf: Any) -> bool:
+def _all_numbers(tree: object) -> bool:
+    def is_number(leaf: object) -> bool:
         return isinstance(leaf, _NUMBERS) and _kind(leaf) not in "cmMSU"
 
     return all(is_key(leaf) or is_number(leaf) for leaf in jax.tree.leaves(tree))
@@ -87,18 +87,18 @@ def _kind(number: Any) -> str:
     return np.dtype(getattr(number, "dtype", type(number))).kind
 
 
-def is_key(leaf: Any) -> bool:
+def is_key(leaf: object) -> bool:
     return isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
 
-def _is_plain(part: Any) -> bool:
+def _is_plain(part: object) -> bool:
     """Whether ``part`` can be in a pytree's structure."""
     if isinstance(part, tuple):
         return all(map(_is_plain, part))
     return part is None or isinstance(part, int | float | str | np.generic)
 
 
-def _suits(field: dataclasses.Field[Any], part: Any) -> bool:
+def _suits(field: dataclasses.Field[Any], part: object) -> bool:
     """Whether ``part`` is of the field's declared type, where that is a simple one."""
     if part is None and field.default is None:
         return True

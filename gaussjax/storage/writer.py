@@ -33,7 +33,7 @@ class Writer:
         self.parts: list[Part] = []
         self.depth = 0
 
-    def describe(self, value: Any, path: str) -> Any:
+    def describe(self, value: object, path: str) -> Any:
         if 4 * (self.depth + 2) > MAX_DEPTH:
             raise ValueError(f"`{path}` is nested too deeply to be saved, or contains itself.")
         self.depth += 1
@@ -71,7 +71,7 @@ class Writer:
             )
         return self._array(value, path)
 
-    def _array(self, value: Any, path: str) -> Any:
+    def _array(self, value: object, path: str) -> Any:
         array, name = on_host(value), re.sub(r"[^\w.]", "_", path, flags=re.ASCII)[:200]
         if name in self.arrays or name.endswith(".npy"):  # NumPy takes that for another's suffix.
             name = f"{name}#{len(self.arrays)}"
@@ -87,7 +87,7 @@ class Writer:
         self.arrays[name] = array
         return node
 
-    def _known(self, value: Any, path: str) -> Any:
+    def _known(self, value: object, path: str) -> Any:
         fields = self.describe(schema.fields_of(value), path)
         if name := schema.misfit(value):
             kind = type(value).__name__
@@ -97,7 +97,7 @@ class Writer:
     def _is_own_result(self, node: object) -> bool:
         return isinstance(node, Result) and type(node) in self.names
 
-    def _foreign(self, value: Any, path: str) -> Any:
+    def _foreign(self, value: object, path: str) -> Any:
         # The library's results inside it are described in turn, so that they can be migrated.
         leaves, structure = jax.tree.flatten(
             value, None if self.as_format_1 else self._is_own_result

@@ -155,15 +155,15 @@ class Function:
             is_leaf=lambda node: isinstance(node, _Frozen | Model),
         )
 
-    def __set__(self, model: Model, value: Any) -> None:
+    def __set__(self, model: Model, value: object) -> None:
         vars(model)[self.name] = value
 
 
-def _is_model(node: Any) -> bool:
+def _is_model(node: object) -> bool:
     return isinstance(node, Model)
 
 
-def _freeze(leaf: Any) -> Any:
+def _freeze(leaf: object) -> Any:
     return leaf if isinstance(leaf, jax.Array | np.ndarray | np.generic | Model) else _Frozen(leaf)
 
 

@@ -76,6 +76,6 @@ def refuse_reordered(name: str, labels: Iterable[Any], expected: Iterable[Any]) 
         )
 
 
-def _axes(value: Any) -> list[Any]:
+def _axes(value: object) -> list[Any]:
     """The index and any columns of a pandas object."""
     return getattr(value, "axes", [])

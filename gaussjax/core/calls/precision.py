@@ -23,7 +23,7 @@ class Precision(NamedTuple):
     keeps_digits: bool  # whether those values come from one that float32 cannot hold
 
 
-def stated_precision(value: Any, array: Any) -> np.dtype | None:
+def stated_precision(value: object, array: Any) -> np.dtype | None:
     """The float type that ``value`` asks for. Python numbers, lists and integers ask for none."""
     if array.dtype.kind in "iub":
         return None

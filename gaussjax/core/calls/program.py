@@ -173,7 +173,7 @@ def _marked(setting: Setting, result: Any, status: Array) -> Any:
     """The result with its status, and its plain arrays in the precision of the answer."""
     precision = setting.precision
 
-    def finished(part: Any) -> Any:
+    def finished(part: object) -> Any:
         lasting = isinstance(part, Fitted) or precision.keeps_digits
         part = mark(part, status, precision.value if lasting else precision.answer, setting.columns)
         return part if isinstance(part, Result) else arrays.cast(part, precision.answer)

@@ -179,7 +179,7 @@ def _resolved(parameter: inspect.Parameter, function: Callable[..., object]) -> 
     return parameter.replace(annotation=eval(parameter.annotation, function.__globals__))
 
 
-def _hashable(option: Any) -> Any:
+def _hashable(option: object) -> Any:
     if isinstance(option, np.generic):
         return option.item()
     return tuple(option) if isinstance(option, list | set) else option

@@ -145,7 +145,7 @@ def _indexed(batch: Value, index: jax.Array) -> Value:
     return pinned(pick, batch, index, float64=any(map(is_float64, jax.tree.leaves(batch))))
 
 
-def _is_value(node: Any) -> bool:
+def _is_value(node: object) -> bool:
     return isinstance(node, Pytree)
 
 
@@ -164,7 +164,7 @@ def _pickled(leaf: Any) -> Any:
     return _Float64(leaf) if known and is_float64(leaf) else leaf
 
 
-def _format(value: Any) -> str:
+def _format(value: object) -> str:
     if isinstance(value, Tracer):
         return f"traced {value.dtype}{list(value.shape)}"
     if not isinstance(value, jax.Array | np.ndarray | np.generic):

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import DTypeLike
 
 from gaussjax.core.calls.pytree import Pytree, static
 from gaussjax.core.transforms.float64 import FLOAT32, FLOAT64, is_float64, rounded, usable
@@ -30,7 +31,7 @@ class _Field:
             raise AttributeError(self.name)
         return shown(vars(result)[self.name], single=result._is_single)
 
-    def __set__(self, result: "Result", value: Any) -> None:
+    def __set__(self, result: "Result", value: object) -> None:
         vars(result)[self.name] = value
 
 
@@ -86,11 +87,11 @@ class Fitted(Result):
         return True
 
 
-def is_result(value: Any) -> bool:
+def is_result(value: object) -> bool:
     return isinstance(value, Result)
 
 
-def results_in(tree: Any) -> list[Result]:
+def results_in(tree: object) -> list[Result]:
     """The outermost results in a pytree."""
     return list(filter(is_result, jax.tree.leaves(tree, is_leaf=is_result)))
 
@@ -115,7 +116,7 @@ def shown(tree: Any, single: bool = False, keep_digits: bool = False) -> Any:
     return jax.tree.map(visit, tree, is_leaf=is_result)
 
 
-def mark(tree: Any, status: Array, dtype: Any, columns: tuple[str, ...] | None) -> Any:
+def mark(tree: Any, status: Array, dtype: DTypeLike, columns: tuple[str, ...] | None) -> Any:
     """Give every result in ``tree`` its status and, after a fault, spoil all that can be read.
 
     Private fields are left alone. They are only read by public calls, which inherit the status,

@@ -14,6 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import DTypeLike
 
 from gaussjax.core.checks.arrays import ArrayLike, as_array
 from gaussjax.core.checks.faults import InputFault, require
@@ -96,7 +97,7 @@ def is_training(kinds: dict[str, Kind]) -> bool:
     return Kind.WEIGHTS in kinds.values() and any(kind in _TABLES for kind in kinds.values())
 
 
-def is_static(kind: Kind | None, value: Any) -> bool:
+def is_static(kind: Kind | None, value: object) -> bool:
     """Whether ``value`` is the static alternative that some kinds allow."""
     if kind is Kind.GROUP_COUNT or isinstance(value, Known):
         return True
@@ -105,7 +106,7 @@ def is_static(kind: Kind | None, value: Any) -> bool:
     return kind is Kind.NUMBER_OR_NAME and isinstance(value, str)
 
 
-def as_operand(name: str, kind: Kind, value: Any) -> Any:
+def as_operand(name: str, kind: Kind, value: object) -> Any:
     """What a user passed, as an array or for bounds a pytree of them."""
     if kind is not Kind.BOUNDS:
         return as_array(name, value)
@@ -123,7 +124,7 @@ def as_operand(name: str, kind: Kind, value: Any) -> Any:
     }
 
 
-def prepare(kinds: dict[str, Kind], given: dict[str, Any], dtype: Any) -> dict[str, Any]:
+def prepare(kinds: dict[str, Kind], given: dict[str, Any], dtype: DTypeLike) -> dict[str, Any]:
     """Cast, shape, mask and check the arrays in ``given``, which omits those that are ``None``."""
     arrays = {
         name: _shaped(name, kinds[name], given[name], dtype) for name in kinds if name in given
@@ -146,7 +147,7 @@ def prepare(kinds: dict[str, Kind], given: dict[str, Any], dtype: Any) -> dict[s
     return arrays
 
 
-def _shaped(name: str, kind: Kind, array: Array, dtype: Any) -> Array:
+def _shaped(name: str, kind: Kind, array: Array, dtype: DTypeLike) -> Array:
     if kind is Kind.BOUNDS:
         return jax.tree.map(lambda end: end.astype(dtype), array)
     if kind is Kind.INTEGERS:

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpy.typing
+from jax.typing import DTypeLike
 from typing_extensions import TypeAliasType
 
 ArrayLike = TypeAliasType("ArrayLike", jax.Array | numpy.typing.ArrayLike)
@@ -30,7 +31,7 @@ def as_array(name: str, value: object) -> Any:
     return value
 
 
-def _from_host(value: Any) -> np.ndarray:
+def _from_host(value: object) -> np.ndarray:
     if value is None:
         raise TypeError("it is None")
     if isinstance(value, np.ma.MaskedArray):
@@ -46,15 +47,15 @@ def _from_host(value: Any) -> np.ndarray:
     return array
 
 
-def _column_types(value: Any) -> set[str]:
+def _column_types(value: object) -> set[str]:
     dtypes = getattr(value, "dtypes", ()) if hasattr(value, "columns") else ()
     return {str(dtype).lower() for dtype in dtypes}
 
 
-def cast(tree: Any, dtype: Any) -> Any:
+def cast(tree: object, dtype: DTypeLike) -> Any:
     """Cast the floating-point leaves of a pytree."""
 
-    def one(leaf: Any) -> Any:
+    def one(leaf: object) -> Any:
         leaf = jnp.asarray(leaf)
         return leaf.astype(dtype) if jnp.issubdtype(leaf.dtype, jnp.floating) else leaf
 

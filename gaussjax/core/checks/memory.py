@@ -5,10 +5,10 @@ import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import jax
 import numpy as np
+from jax.typing import DTypeLike
 
 _MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 _LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}  # in cgroups 2 and 1
@@ -38,7 +38,7 @@ def _cgroup_limits() -> Iterator[int]:
 
 
 def refuse_oversized(
-    what: str, n: int, dtype: Any, matrices: float, unit: str = "rows", remedy: str = ""
+    what: str, n: int, dtype: DTypeLike, matrices: float, unit: str = "rows", remedy: str = ""
 ) -> None:
     """Raise if so many ``n`` by ``n`` matrices exceed the device's memory."""
     per_entry, available = matrices * np.dtype(dtype).itemsize, device_bytes()

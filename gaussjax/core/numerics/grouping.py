@@ -2,7 +2,6 @@
 
 import functools
 import math
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -58,7 +57,7 @@ def group_scatters(rows: Array, groups: Array, weights: Array, centres: Array) -
     return derived_as(_masking, mirrored(sums), *inputs)
 
 
-def _masking(_: Any, rows: Array, groups: Array, weights: Array, centres: Array) -> Array:
+def _masking(_: object, rows: Array, groups: Array, weights: Array, centres: Array) -> Array:
     """Every group reads all the rows. Derivatives do too, since a gather's would be no faster."""
 
     def one(group: tuple[Array, Array]) -> Array:

@@ -100,7 +100,7 @@ def _solve_jvp(operands: Any, changes: Any, **options: Any) -> tuple[Array, Arra
     return solution, _solve.bind(operands[0], moved, **options)
 
 
-def _solve_transpose(cotangent: Any, factor: Array, _: Any, **options: Any) -> list[Any]:
+def _solve_transpose(cotangent: Any, factor: Array, _: object, **options: Any) -> list[Any]:
     if isinstance(cotangent, Zero):
         return [None, None]
     return [None, solve_lower(factor, cotangent, transpose=not options["transpose_a"])]

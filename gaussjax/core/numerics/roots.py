@@ -161,7 +161,7 @@ def decorrelate(matrix: Array, units: Array | None = None) -> Decorrelation:
     units = diagonal(fixed) if units is None else units
     identity, tolerance = jnp.eye(d, dtype=matrix.dtype), 4 * math.sqrt(d) * eps(matrix)
 
-    def step(state: Any, _: Any) -> tuple[Any, None]:
+    def step(state: Any, _: object) -> tuple[Any, None]:
         rest, mixing, unmixing, rounding, waiting, later = state
         left = diagonal(rest)
         pivot = _first_largest(left / units, waiting & (left > rounding))

@@ -33,5 +33,5 @@ def isolated(function: Callable[..., T], *args: Any) -> T:
     return jax.tree.unflatten(structure, internals.evaluate_copying(traced, _copied))
 
 
-def _copied(value: Any) -> Any:
+def _copied(value: object) -> Any:
     return value if isinstance(value, jax.Array | int | float) else np.array(value)

@@ -47,7 +47,7 @@ def with_rule(rule: Callable[..., T], value: T, *inputs: Any) -> T:
 def derived_as(formula: Callable[..., T], value: T, *inputs: Any) -> T:
     """``value``, with the derivatives of ``formula(value, *inputs)`` in the inputs."""
 
-    def rule(push: Push, value: T, *_: Any) -> T:
+    def rule(push: Push, value: T, *_: object) -> T:
         return push(functools.partial(formula, jax.lax.stop_gradient(value)))
 
     return with_rule(rule, value, *inputs)
@@ -63,7 +63,7 @@ def motion(value: Array) -> Array:
     return moving_as(jnp.zeros_like(value), value)
 
 
-def detached(function: Callable[..., T], *like: Any) -> Callable[..., T]:
+def detached(function: Callable[..., T], *like: object) -> Callable[..., T]:
     """A copy of ``function`` in which nothing that it closes over has a derivative."""
     explicit, inputs = hoisted(function, *like)
     return functools.partial(explicit, jax.lax.stop_gradient(inputs))

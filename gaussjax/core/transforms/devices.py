@@ -16,13 +16,13 @@ from gaussjax.core.transforms.internals import hoisted
 T = TypeVar("T")
 
 
-def _mesh(tree: Any) -> Any:
+def _mesh(tree: object) -> Any:
     """The abstract mesh that some array in ``tree`` lives on. It is empty if none does."""
     meshes = [jax.typeof(leaf).sharding.mesh for leaf in jax.tree.leaves(tree)]
     return next((mesh for mesh in meshes if not mesh.empty), jax.sharding.get_abstract_mesh())
 
 
-def on_a_mesh(tree: Any) -> bool:
+def on_a_mesh(tree: object) -> bool:
     """Whether several devices may each hold a part."""
     return bool((mesh := _mesh(tree)).auto_axes or mesh.explicit_axes) and mesh.size > 1
 

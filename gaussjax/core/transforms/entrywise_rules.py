@@ -55,7 +55,7 @@ class Tape:
         products = (self.apply(lax.mul, *pair) for pair in zip(a, b, strict=True))
         return functools.reduce(functools.partial(self.apply, lax.add), products)
 
-    def less_dot(self, value: Any, a: Any, b: Any) -> Any:
+    def less_dot(self, value: object, a: Any, b: Any) -> Any:
         return self.apply(lax.sub, value, self.dot(a, b)) if len(a) else value
 
     def needed_for(self, outputs: list[Node]) -> list[Node]:

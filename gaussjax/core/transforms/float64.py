@@ -39,14 +39,14 @@ class HostArray(np.ndarray):
     def __reduce_ex__(self, protocol: Any) -> Any:
         return np.asarray(self).__reduce_ex__(protocol)
 
-    def _rebind(self, _: Any) -> Any:
+    def _rebind(self, _: object) -> Any:
         """As with a JAX array, ``a += b`` makes a new one."""
         return NotImplemented
 
     __iadd__ = __isub__ = __imul__ = __itruediv__ = __ipow__ = __imatmul__ = _rebind
 
 
-def is_float64(leaf: Any) -> bool:
+def is_float64(leaf: object) -> bool:
     return hasattr(leaf, "dtype") and leaf.dtype == FLOAT64
 
 
@@ -55,7 +55,7 @@ def on_host(array: Any) -> np.ndarray:
     return np.asarray(array.block_until_ready() if isinstance(array, jax.Array) else array)
 
 
-def on_device(tree: Any) -> Any:
+def on_device(tree: object) -> Any:
     """With JAX arrays in place of NumPy's, in the same dtypes."""
     with jax.enable_x64(True), outside_transformations():
         return jax.tree.map(
@@ -76,7 +76,7 @@ def rounded(leaf: Any) -> Any:
         return jnp.asarray(leaf, FLOAT32)
 
 
-def usable(leaf: Any) -> Any:
+def usable(leaf: object) -> Any:
     """An array as the user's own ``jax.numpy`` code can take it, with the most digits."""
     if x64_is_on() or not is_float64(leaf):
         return leaf

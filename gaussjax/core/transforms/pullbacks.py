@@ -33,7 +33,7 @@ def _parts(operands: Any, sizes: tuple[int, int]) -> tuple[list[Any], list[Any],
     return list(operands[:first]), list(operands[first:second]), list(operands[second:])
 
 
-def _results(*operands: Any, sizes: tuple[int, int], **_: Any) -> list[Any]:
+def _results(*operands: Any, sizes: tuple[int, int], **_: object) -> list[Any]:
     return list(operands[: sizes[0]])
 
 

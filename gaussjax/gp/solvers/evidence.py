@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import DTypeLike
 
 from gaussjax.core.checks.rounding import eps
 from gaussjax.core.numerics.floats import LOG_2PI
@@ -64,7 +65,7 @@ def _log_density_jvp(grid: Grid, primals: Any, tangents: Any) -> tuple[Array, Ar
     return _value(grid, system, whitened, pivots), slope
 
 
-def _half(grid: Grid, dtype: Any) -> Array:
+def _half(grid: Grid, dtype: DTypeLike) -> Array:
     """The weight of each tile in half a sum: one off the diagonal stands for its mirror too."""
     i, j = grid.pairs
     return jnp.where(i == j, 0.5, 1).astype(dtype)[:, None, None]
