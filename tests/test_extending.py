@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 from oracles import assert_close, peak_bytes
 from scipy import stats
@@ -72,10 +73,11 @@ def test_a_covariance_answers_as_its_matrix_does(page, way, rng):
     def answers(belief):
         given, seen = belief.condition(1, x[0, 0]), belief.observe(x[0, :1], np.ones((1, 4)), 1.0)
         distance = gj.kl_divergence(belief, gj.Gaussian(0 * mean, 2))
-        drawn = belief.sample(jax.random.key(0), 2)
-        return given.mean, given.cov, seen.cov, belief.precision, belief.std, distance, drawn
+        return given.mean, given.cov, seen.cov, belief.precision, belief.std, distance
 
     assert_close(answers(ours), answers(dense), rtol)
+    in_float64, key = gj.Gaussian(np.float64(mean), matrix), jax.random.key(0)
+    assert_close(ours.sample(key, 2), in_float64.sample(key, 2), rtol)
 
 
 def test_a_covariance_is_differentiated_mapped_and_saved(page, tmp_path):
@@ -91,6 +93,54 @@ def test_a_covariance_is_differentiated_mapped_and_saved(page, tmp_path):
     gj.save(tmp_path / "file", gj.Gaussian(0.0, page.Exchangeable(3, 0.2)))
     loaded = gj.load(tmp_path / "file", like=page.Exchangeable(3, 1.0))
     assert_close(loaded.log_prob(Y[:3]), by_matrix(0.2))
+
+
+class Decaying(gj.Covariance):
+    times: jax.Array
+
+    def matrix(self):
+        return jnp.exp(-jnp.abs(self.times[:, None] - self.times) / 450)
+
+
+def test_a_covariance_keeps_its_digits_beside_float32(page, x64_off):
+    times, y, zeros = 150.0 * np.arange(12), Y[:12].astype("float32"), jnp.zeros(12)
+    structure = Decaying(pd.Series(1.7e9 + times))
+    matrix = np.exp(-np.abs(times[:, None] - times) / 450)
+    expected = stats.multivariate_normal(cov=matrix).logpdf(y)
+
+    def density(mean):
+        return gj.Gaussian(mean, structure).log_prob(y)
+
+    passed = jax.jit(lambda belief: belief.log_prob(y))(gj.Gaussian(zeros, structure))
+    assert_close([density(zeros), jax.jit(density)(zeros), passed], [expected] * 3, 1e-6)
+    assert_close(jax.grad(density)(zeros), np.linalg.solve(matrix, y), 1e-5)
+    heavy = gj.StudentT(3, zeros, structure).replace(df=4)
+    assert_close(heavy.log_prob(y), stats.multivariate_t(shape=matrix, df=4).logpdf(y), 1e-6)
+    steep = gj.Gaussian(zeros, page.Exchangeable(12, 1e8)).log_prob(y + 1e4)
+    assert_close(steep, stats.multivariate_normal(cov=np.eye(12) + 1e8).logpdf(y + 1e4), 1e-5)
+
+
+def test_a_new_matrix_voids_the_old_solve(page):
+    class Noisier(page.Exchangeable):
+        def matrix(self):
+            return super().matrix() + jnp.eye(self.d)
+
+    expected = stats.multivariate_normal(cov=2 * np.eye(3) + 0.5).logpdf(Y[:3])
+    assert_close(gj.Gaussian(0.0, Noisier(3, 0.5)).log_prob(Y[:3]), expected)
+
+
+def test_slips_with_a_covariance_are_named(page):
+    class Unsummed(page.Exchangeable):
+        def half_log_det(self):
+            return jnp.log(self.variances()) / 2
+
+    with pytest.raises(ValueError, match=r"Unsummed.half_log_det\(\)` has shape"):
+        gj.Gaussian(0.0, Unsummed(3, 0.5))
+    with pytest.raises(ValueError, match="Pass its matrix"):
+        gj.Wishart(4, page.Exchangeable(3, 0.5))
+    with pytest.raises(ValueError, match="allow_singular=True"):
+        gj.Gaussian(0.0, Decaying([1.0, 1.0]))
+    assert_close(gj.Gaussian(0.0, Decaying([1.0, 1.0]), allow_singular=True).cov, np.ones((2, 2)))
 
 
 def test_a_covariance_with_its_own_solve_never_forms_its_matrix(page):

@@ -117,6 +117,10 @@ class Gaussian(Result):
         cov = self._cov.printed()
         return {"mean": self.mean, "cov": self.cov if cov is None else cov} | singular
 
+    @property
+    def _always_float64(self) -> bool:
+        return self._cov._needs_float64()
+
     def _rounding_shows(self) -> bool:
         return bool(self._status.ndim) or self._cov.rounding_shows(vars(self)["mean"])
 
@@ -432,8 +436,7 @@ def _from_cov(mean: Data, cov: Data, allow_singular: bool) -> Gaussian:
 
 @public
 def _from_structure(mean: Data, cov: Covariance, allow_singular: bool) -> Gaussian:
-    if allow_singular:
-        raise ValueError(
-            "A Covariance must be positive definite. For a singular one, pass its matrix."
-        )
-    return Gaussian._of(given.broadcast_to_structure("mean", mean, cov), cov)
+    if not allow_singular:
+        return Gaussian._of(given.broadcast_to_structure("mean", mean, cov), cov)
+    mean, matrix = given.broadcast("mean", mean, "cov", cov.matrix())
+    return Gaussian._of(mean, given.factorised("cov", matrix, singular=True), allow_singular=True)

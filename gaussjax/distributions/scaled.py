@@ -54,6 +54,10 @@ class Scaled(Result):
         """With those fields of ``old``, in all their digits."""
         return self._with(**{name: vars(old)[name] for name in names})
 
+    @property
+    def _always_float64(self) -> bool:
+        return self._scale._needs_float64()
+
     def _rounding_shows(self) -> bool:
         return bool(self._status.ndim) or self._scale.rounding_shows(vars(self).get("loc", 0.0))
 

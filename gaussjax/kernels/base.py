@@ -27,14 +27,6 @@ from gaussjax.kernels.faults import KernelFault
 Features = Callable[[Array], Array]
 
 
-# For each method that restates a kernel's formula, the methods that define that formula.
-_RESTATES = {
-    "evaluate_matrix": ("evaluate",),
-    "evaluate_diagonal": ("evaluate",),
-    "random_features": ("evaluate", "profile"),
-}
-
-
 class Kernel(Model, ABC):
     """A covariance function. To write one, declare its parameters and define ``evaluate``.
 
@@ -50,6 +42,12 @@ class Kernel(Model, ABC):
         >>> print(Cauchy(width=2.0)([0.0], [0.0, 2.0]))
         [[1.  0.5]]
     """
+
+    _restated: ClassVar[dict[str, tuple[str, ...]]] = {
+        "evaluate_matrix": ("evaluate",),
+        "evaluate_diagonal": ("evaluate",),
+        "random_features": ("evaluate", "profile"),
+    }
 
     @abstractmethod
     def evaluate(self, a: Array, b: Array) -> Array:
@@ -88,14 +86,6 @@ class Kernel(Model, ABC):
             [[6.]]
         """
         return Warped(self, function)
-
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
-        # As a new __eq__ voids an inherited __hash__, a new formula voids what restates the old.
-        for name, formulas in _RESTATES.items():
-            latest = next(base for base in cls.__mro__ if {name, *formulas} & vars(base).keys())
-            if name not in vars(latest):
-                setattr(cls, name, getattr(Kernel, name))
 
     def __add__(self, other: "Kernel | float | Array") -> "Kernel":
         return Sum.of(self, other)

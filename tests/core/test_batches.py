@@ -25,6 +25,15 @@ def test_a_batch_of_models_is_indexed_too():
     assert (gps[1].kernel.lengthscale, gps[1].noise, gps[1].mean) == (2, 0.1, np.sum)
 
 
+@pytest.mark.parametrize("index", [(1, 2), (..., 0), (slice(None), 2), np.eye(2, 3, dtype=bool), 1])
+def test_a_nested_batch_is_indexed_as_its_status_is(index):
+    means = np.arange(12.0).reshape(2, 3, 2)
+    batch = jax.vmap(jax.vmap(lambda mean: gj.Gaussian(mean, 1.0)))(means)
+    assert_close(batch[index].mean[..., 1], means[..., 1][index])
+    with pytest.raises(ValueError, match="one model"):
+        gj.Fault.of(batch.status)
+
+
 def test_a_failed_model_keeps_its_fault():
     batch = jax.vmap(gj.Gaussian)(np.zeros(2), np.array([1.0, -1.0]))
     assert batch[0].entropy() > 0

@@ -3,7 +3,7 @@
 import dataclasses
 import numbers
 from collections.abc import Hashable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -85,10 +85,18 @@ def positive(
 class Model(Pytree):
     """A pytree of parameters. Fields annotated ``int``, ``bool`` or ``str`` are static."""
 
+    # For each method that restates a formula, the methods that define that formula.
+    _restated: ClassVar[dict[str, tuple[str, ...]]] = {}
+
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         for name in cls._dynamic:
             declare_name(name)
+        # As a new __eq__ voids an inherited __hash__, a new formula voids what restates the old.
+        for name, formulas in cls._restated.items():
+            definers = [base for base in cls.__mro__ if {name, *formulas} & vars(base).keys()]
+            if name not in vars(definers[0]):
+                setattr(cls, name, vars(definers[-1])[name])
 
     @classmethod
     def _is_static(cls, field: dataclasses.Field[Any]) -> bool:
@@ -99,7 +107,11 @@ class Model(Pytree):
         state = vars(self)
         for name in self._dynamic:
             value, domain = state[name], self._domain(name)
-            if domain or isinstance(value, numbers.Real | list | np.ndarray | jax.Array):
+            if (
+                domain
+                or isinstance(value, numbers.Real | list | jax.Array)
+                or hasattr(value, "__array__")
+            ):
                 value = as_array(name, value)
                 # One type for all numbers, so that a new value never recompiles.
                 floating = isinstance(value, jax.Array) and value.dtype.kind == "f"

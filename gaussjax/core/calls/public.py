@@ -137,6 +137,11 @@ class _Call:
                 base = self.classes[name][0]
                 wanted = getattr(base, "_called", base.__name__)
                 raise ValueError(f"`{name}` must be a {wanted}, but is a {type(value).__name__}.")
+            if name in self.kinds and isinstance(value, Pytree):
+                remedy = " Pass its matrix." * hasattr(value, "matrix")
+                raise ValueError(
+                    f"`{name}` must be an array, but is a {type(value).__name__}.{remedy}"
+                )
             if name in self.kinds and not (omitted or fixed):
                 operands[name] = as_operand(name, self.kinds[name], value)
             elif isinstance(value, Pytree) or name == "key":

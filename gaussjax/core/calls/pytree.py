@@ -1,11 +1,16 @@
 """The base class of every value: a frozen dataclass that JAX can take apart."""
 
 import dataclasses
+import functools
+import itertools
+import math
 import textwrap
 from collections.abc import Callable, Iterable
+from types import EllipsisType
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from gaussjax.core.transforms.float64 import is_float64, on_device, on_host
@@ -13,6 +18,7 @@ from gaussjax.core.transforms.internals import Tracer, is_traced
 from gaussjax.core.transforms.settings import pinned
 
 Value = TypeVar("Value")
+Index = int | slice | EllipsisType | list[int] | np.ndarray | jax.Array
 SAVED_TYPES: dict[str, type] = {}  # by tag
 
 
@@ -100,7 +106,7 @@ class Pytree:
         """Whether its answers would visibly change if it computed in float32."""
         return False
 
-    def __getitem__(self, index: int | slice | jax.Array | np.ndarray | list[int]) -> Self:
+    def __getitem__(self, index: Index | tuple[Index, ...]) -> Self:
         """One model of a batch from ``jax.vmap``, or for a slice or an array a smaller batch.
 
         Examples:
@@ -108,15 +114,24 @@ class Pytree:
             >>> batch[-1]
             Gaussian(mean=[2], cov=[1])
         """
-        sizes = {np.shape(leaf)[:1] for leaf in jax.tree.leaves(self)}
-        if len(sizes) != 1 or sizes == {()}:
+        shape = self._batch_shape
+        if not shape or any(
+            np.shape(leaf)[: len(shape)] != shape for leaf in jax.tree.leaves(self)
+        ):
             raise TypeError(
-                f"This {type(self).__name__} is not a batch along its first axis, as jax.vmap "
+                f"This {type(self).__name__} is not a batch along its first axes, as jax.vmap "
                 "makes one, so it cannot be indexed."
             )
-        if not is_traced(index):  # JAX would clamp what is out of range.
-            index = np.arange(*sizes.pop())[index]
-        return _indexed(on_device(self), index)
+        # NumPy refuses an index that is out of range, where JAX would clamp it.
+        places = np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
+        chosen = jnp.asarray(places)[index] if is_traced(index) else places[index]
+        return _indexed(on_device(self), chosen, len(shape))
+
+    @property
+    def _batch_shape(self) -> tuple[int, ...]:
+        """The leading axes that all its arrays share."""
+        axes = zip(*map(np.shape, jax.tree.leaves(self)), strict=False)
+        return tuple(sizes[0] for sizes in itertools.takewhile(lambda s: len(set(s)) == 1, axes))
 
     def __copy__(self) -> Self:
         return self._with()
@@ -137,10 +152,10 @@ class Pytree:
         return f"{type(self).__name__}({line})"
 
 
-@jax.jit
-def _indexed(batch: Value, index: jax.Array) -> Value:
+@functools.partial(jax.jit, static_argnums=2)
+def _indexed(batch: Value, index: jax.Array, axes: int) -> Value:
     def pick(batch: Value, index: jax.Array) -> Value:
-        return jax.tree.map(lambda leaf: leaf[index], batch)
+        return jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, axes)[index], batch)
 
     return pinned(pick, batch, index, float64=any(map(is_float64, jax.tree.leaves(batch))))
 

@@ -65,9 +65,18 @@ class Result(Pytree):
     def _held_in(self) -> np.dtype:
         return FLOAT64 if any(map(is_float64, jax.tree.leaves(self))) else FLOAT32
 
+    @property
+    def _batch_shape(self) -> tuple[int, ...]:
+        return np.shape(self._status)
+
+    @property
+    def _always_float64(self) -> bool:
+        """Whether it keeps float64 fields, and computes in them, whatever data it meets."""
+        return False
+
     def _needs_float64(self) -> bool:
-        if self._held_in == FLOAT32:
-            return False
+        if self._always_float64 or self._held_in == FLOAT32:
+            return self._always_float64
         if is_traced(self):  # They are there for a reason, unless float64 is simply the default.
             return self._is_single or not x64_is_on()
         return self._rounding_shows()
@@ -83,7 +92,8 @@ class Result(Pytree):
 class Fitted(Result):
     """A result that holds float64, and answers in the precision of its training rows."""
 
-    def _needs_float64(self) -> bool:
+    @property
+    def _always_float64(self) -> bool:
         return True
 
 
@@ -107,7 +117,7 @@ def shown(tree: Any, single: bool = False, keep_digits: bool = False) -> Any:
     def visit(node: Any) -> Any:
         if not is_result(node):
             return rounded(node) if single else usable(node)
-        if keep_digits or isinstance(node, Fitted) or node._held_in == FLOAT32:
+        if keep_digits or node._always_float64 or node._held_in == FLOAT32:
             return node
         if is_traced(node) or node._status.ndim:
             return jax.tree.map(rounded, node) if single else node

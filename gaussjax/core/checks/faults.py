@@ -70,7 +70,9 @@ class Fault(enum.Enum):
             >>> print(gj.Fault.of(gj.Gaussian(0.0, 1.0).status))
             None
         """
-        if (status := int(on_host(status))) == 0:
+        if (known := on_host(status)).ndim or known.dtype == object:
+            raise ValueError("`status` must be that of one model, such as batch[0].status.")
+        if (status := int(known)) == 0:
             return None
         if status < 0 or status % _SINGLE not in _faults:
             raise ValueError(f"{status} is not a gaussjax status.")

@@ -1,6 +1,7 @@
 """What a distribution asks of its covariance."""
 
 from abc import ABC, abstractmethod
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +17,7 @@ class Covariance(Model, ABC):
 
     To write one, declare its parameters as for a kernel, and define ``matrix``. The other methods
     follow from that in O(d³). Define them too, and densities and draws never form the matrix.
-    They are traced, and see JAX arrays in the precision of the call.
+    They are traced, and see JAX arrays in float64.
 
     Examples:
         >>> class Exchangeable(gj.Covariance):
@@ -29,6 +30,11 @@ class Covariance(Model, ABC):
         Gaussian(mean=[0.5], cov=[[1.5]])
     """
 
+    _restated: ClassVar[dict[str, tuple[str, ...]]] = dict.fromkeys(
+        ("cholesky", "variances", "solve", "half_log_det", "draw", "squared_distance", "precision"),
+        ("matrix",),
+    )
+
     @abstractmethod
     def matrix(self) -> Array:
         """Σ, which is ``(d, d)`` and positive definite."""
@@ -36,7 +42,8 @@ class Covariance(Model, ABC):
     @property
     def size(self) -> int:
         """The number of coordinates, d."""
-        return jax.eval_shape(self.matrix).shape[0]
+        with jax.enable_x64(True):
+            return jax.eval_shape(self.matrix).shape[0]
 
     def cholesky(self) -> Array:
         """The lower-triangular L with ``L Lᵀ = Σ``."""
@@ -89,6 +96,9 @@ class Covariance(Model, ABC):
     def rounding_shows(self, centre: Array | float) -> bool:
         """Whether float32 would visibly move the whitened points. The values are known."""
         return True
+
+    def _needs_float64(self) -> bool:
+        return True  # Nothing says how many digits a user's formulas and fields need.
 
     def printed(self) -> object:
         """What a distribution prints for it, or ``None`` for its matrix."""

@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Generic, NamedTuple, Self, TypeVar
+from typing import ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -32,6 +32,7 @@ class Factored(Covariance):
     """
 
     factor: Array
+    _restated: ClassVar[dict[str, tuple[str, ...]]] = {}  # Here, all follows from the factor.
 
     @property
     def size(self) -> int:
@@ -124,6 +125,9 @@ class Factored(Covariance):
         A backward pass would take that for 0, so what depends on the square adds this.
         """
         return jnp.where(self.pivots() == 0, self.pivots(), 0).sum()
+
+    def _needs_float64(self) -> bool:
+        return False
 
     def require_resolved(self, centre: Array) -> None:
         require_fine_mean(centre, self.pivots() ** 2)

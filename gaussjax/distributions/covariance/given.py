@@ -35,13 +35,17 @@ def broadcast(
 
 def broadcast_to_structure(name: str, centre: Array, cov: Covariance) -> Array:
     """A user's mean as ``(d,)``, beside a covariance of their own, which is checked."""
-    matrix = jax.eval_shape(cov.matrix)
-    expect_shape(f"{type(cov).__name__}.matrix()", matrix, ("d", "d"), because=BATCH_HINT)
-    expect_shape(f"{type(cov).__name__}.matrix()", matrix, (cov.size, cov.size))
-    expect_shape(name, centre, (cov.size,), (), because=f"There are {cov.size} coordinates.")
-    definite = jnp.isfinite(cov.half_log_det()) & (cov.variances() > 0)
+    owner, matrix = type(cov).__name__, jax.eval_shape(cov.matrix)
+    expect_shape(f"{owner}.matrix()", matrix, ("d", "d"), because=BATCH_HINT)
+    d, rows = cov.size, jnp.zeros((2, cov.size), centre.dtype)
+    expect_shape(f"{owner}.matrix()", matrix, (d, d))
+    expect_shape(f"{owner}.solve(rows)", cov.solve(rows), rows.shape)
+    expect_shape(f"{owner}.variances()", variances := jnp.asarray(cov.variances()), (d,))
+    expect_shape(f"{owner}.half_log_det()", volume := jnp.asarray(cov.half_log_det()), ())
+    expect_shape(name, centre, (d,), (), because=f"There are {d} coordinates.")
+    definite = jnp.isfinite(volume) & (variances > 0)
     require(definite, InputFault.NOT_POSITIVE_DEFINITE, "cov")
-    return jnp.broadcast_to(centre, cov.size)
+    return jnp.broadcast_to(centre, d)
 
 
 def factorised(name: str, cov: Array, singular: bool = False) -> Factored:
