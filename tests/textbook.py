@@ -50,8 +50,10 @@ def lasso(x, y, penalty, at=None):
     for signs in map(np.array, itertools.product([0, 1, -1], repeat=x.shape[1])):
         coef, used = np.zeros(len(signs)), signs != 0
         inverse = np.linalg.pinv(z[:, used], 1e-12)
-        pull = penalty * (signs / scale)[used] / 2
-        coef[used] = inverse @ (y - y.mean() - inverse.T @ pull)
+        slopes = penalty * (signs / scale)[used] / 2
+        coef[used] = inverse @ (y - y.mean() - inverse.T @ slopes)
+        if (np.sign(coef) != signs).any():  # Under a small penalty, its value may still tie.
+            continue
         value = ((y - y.mean() - z @ coef) ** 2).sum() + penalty * np.abs(coef / scale).sum()
         best = min(best, (value, coef), key=lambda pair: pair[0])
     return y.mean() + ((x if at is None else at) - x.mean(0)) / scale @ best[1]
