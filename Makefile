@@ -24,7 +24,7 @@ lint: .venv/.lint
 docs: .venv/.docs
 	$(BIN)/mkdocs build -q
 
-# Every test, against the wheel, outside the checkout, on the newest JAX that PYTHON can have.
+# Every test, against the wheel, outside the checkout, on the newest JAX.
 test-all:
 	set -e; outside=$$(mktemp -d); trap 'rm -rf "$$outside"' EXIT; \
 	$(PYTHON) -m venv "$$outside/env"; \

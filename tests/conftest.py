@@ -10,9 +10,6 @@ import pandas as pd
 import pytest
 from ways import Way
 
-if jax.__version_info__ < (0, 11):  # The older code generator compiles in two thirds of the time.
-    flags = "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
-    os.environ.setdefault("XLA_FLAGS", flags)
 gc.set_threshold(100_000, 20, 100)  # Tracing makes many objects, and few are garbage.
 jax.config.update("jax_traceback_in_locations_limit", 0)
 jax.config.update("jax_enable_x64", True)

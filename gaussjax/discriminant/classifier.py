@@ -3,7 +3,7 @@
 import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -29,8 +29,6 @@ from gaussjax.discriminant.faults import ClassifierFault
 from gaussjax.distributions.covariance.dense import Dense
 from gaussjax.distributions.covariance.factored import Factored
 from gaussjax.distributions.covariance.low_rank import LowRank
-
-T = TypeVar("T")
 
 _SAME_COUNT = 1e-6  # A transformation may have rounded the weights to float32 since the fit.
 
@@ -268,7 +266,7 @@ class GenerativeClassifier(Classifier):
     def _marginal_scorer(self, x: Array) -> tuple[Callable[[Array], Array], int]:
         expect_columns(x, len(self._live))
 
-        def each(function: Callable[[Any], T]) -> T:
+        def each[T](function: Callable[[Any], T]) -> T:
             return function(self._cov) if self.tied else jax.vmap(function)(self._cov)
 
         def from_roots(seen: Array) -> tuple[Array, Dense]:

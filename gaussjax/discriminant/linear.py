@@ -103,7 +103,9 @@ class LinearClassifier(GenerativeClassifier):
             [4.] [3.]
         """
         counts = self.counts
-        known = not is_traced(counts) and counts.ndim == 1 and not np.isnan(counts).any()
+        known = (
+            not is_traced(counts) and counts.ndim == 1 and not np.isnan(np.asarray(counts)).any()
+        )
         count = np.count_nonzero(counts) if known else min(counts.shape[-1], 2)
         if count != 2:
             raise ValueError(f"A boundary is between 2 classes, but there are {count}.")

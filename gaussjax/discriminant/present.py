@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -10,11 +10,8 @@ from gaussjax.core.checks.arrays import as_array
 from gaussjax.core.checks.labels import count_labels
 from gaussjax.core.transforms.internals import Tracer
 
-P = ParamSpec("P")
-T = TypeVar("T")
 
-
-def with_priors_of_present_classes(fit: Callable[P, T]) -> Callable[P, T]:
+def with_priors_of_present_classes[**P, T](fit: Callable[P, T]) -> Callable[P, T]:
     """Let ``priors`` skip the labels that no row has."""
 
     @functools.wraps(fit)
@@ -30,7 +27,7 @@ def with_priors_of_present_classes(fit: Callable[P, T]) -> Callable[P, T]:
     return wrapper
 
 
-def with_rank_of_present_classes(fit: Callable[P, T]) -> Callable[P, T]:
+def with_rank_of_present_classes[**P, T](fit: Callable[P, T]) -> Callable[P, T]:
     """Give a linear classifier no direction for a label that no row has."""
 
     @functools.wraps(fit)

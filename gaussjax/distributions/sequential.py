@@ -9,7 +9,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -24,9 +24,6 @@ from gaussjax.core.transforms.control import when
 from gaussjax.core.transforms.derivatives import Push, with_rule
 from gaussjax.core.transforms.tuning import is_tiny
 from gaussjax.core.transforms.undefined import without_slope_in
-
-State = TypeVar("State")
-Output = TypeVar("Output")
 
 _MARGIN = 16  # of the tolerance over the rounding itself, which must not compound
 
@@ -256,7 +253,7 @@ def _is_short(rows: Array) -> bool:
     return is_tiny(len(rows)) and rows.size <= tuning.UNROLLED_ENTRIES
 
 
-def _sweep(
+def _sweep[State, Output](
     step: Callable[[State, Any], tuple[State, Output]], state: State, parts: tuple[Array, ...]
 ) -> tuple[State, Output]:
     """A scan over readings, in which readings of zeros do nothing. ``parts[1]`` is ``(m, d)``."""

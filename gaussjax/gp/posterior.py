@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from typing import Generic, Self, TypeVar
+from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -28,12 +28,9 @@ from gaussjax.gp.trend import Design, FittedTrend, Trend
 from gaussjax.kernels import Kernel
 from gaussjax.kernels.faults import KernelFault
 
-G = TypeVar("G", bound=Prior)
-P = TypeVar("P", bound=Prior, covariant=True)
-
 
 @saved_as("gp.Posterior")
-class Posterior(Fitted, Generic[P]):
+class Posterior[P: Prior](Fitted):
     """A Gaussian process conditioned on data.
 
     Attributes:
@@ -216,7 +213,7 @@ class Posterior(Fitted, Generic[P]):
         return path._with(_posterior=drawn)
 
     @staticmethod
-    def _of(
+    def _of[G: Prior](
         gp: G, solver: Solver, x: Array, y: Array, weights: Array, spare: int = 0
     ) -> "Posterior[G]":
         """Condition on the rows, and then add so many ``spare`` ones of weight 0."""

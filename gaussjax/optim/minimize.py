@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -33,8 +33,6 @@ from gaussjax.optim.unconstrained import unconstrain
 
 _MAX_DENSE = 1000  # parameters; beyond that, each round's eigenvectors cost too much
 _CONTAINERS = dict | list | tuple
-
-Params = TypeVar("Params")  # any pytree
 
 
 @saved_as("optim._Parameters")
@@ -71,7 +69,7 @@ class Minimum(Fitted):
         return {"params": self.params} | super()._shown()
 
 
-def minimize(
+def minimize[Params](
     loss: Callable[[Params], ArrayLike],
     params: Params,
     *,
@@ -116,7 +114,7 @@ def _as_floats(node: object) -> object:
 
 
 @public
-def _minimize(
+def _minimize[Params](
     loss: Callable[[Params], ArrayLike],
     params: _Parameters,
     like: Data,  # which only sets the precision of the answer
@@ -157,7 +155,9 @@ def _minimize(
     return Minimum(decode(best), vector_loss(best), run.converged, run.steps)
 
 
-def _as_given(params: _Parameters, free: dict[str, Array]) -> tuple[optax.Params, list[str]]:
+def _as_given[Params](
+    params: _Parameters, free: dict[str, Array]
+) -> tuple[optax.Params, list[str]]:
     """The ``free`` values in the user's own structure, and the path of each of its leaves."""
 
     def path_of(keys: jax.tree_util.KeyPath, node: object) -> dict[str, str] | str | None:

@@ -1,7 +1,7 @@
 """The rows of a regression, and what every linear fit has."""
 
 from collections.abc import Callable
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -19,8 +19,6 @@ from gaussjax.core.numerics.floats import nonzero, safe_sqrt
 from gaussjax.core.numerics.linalg import times
 from gaussjax.core.numerics.moments import mean_and_rest, mirrored, upper_scatter
 from gaussjax.core.transforms.blocks import map_in_blocks, sum_in_blocks, sum_over_few
-
-T = TypeVar("T")
 
 
 def varies(squares: Array, centre: Array, mass: Array) -> Array:
@@ -98,7 +96,7 @@ class Design(Pytree):
         require_in_range("x", self.x, self.weights, self.centre, squares / mass)
         require_in_range("y", self.y, self.weights, self.level, self.energy / mass)
 
-    def sum(self, function: Callable[[Array, Array, Array], T], width: int = 0) -> T:
+    def sum[T](self, function: Callable[[Array, Array, Array], T], width: int = 0) -> T:
         """``function(x, y, weights)`` on centred rows, summed over blocks of them."""
 
         def block(rows: tuple[Array, Array], weights: Array) -> T:

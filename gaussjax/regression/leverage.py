@@ -7,7 +7,7 @@ residuals of the fit to a target that is 1 in row i and 0 elsewhere, ``1 - hᵢ 
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,8 +18,6 @@ from gaussjax.core.numerics.floats import safe_sqrt
 from gaussjax.core.numerics.linalg import times
 from gaussjax.core.transforms.blocks import reduce_in_blocks, sum_in_blocks
 from gaussjax.regression.design import Design
-
-T = TypeVar("T")
 
 # Below this leverage, 1 - h loses one digit at most. It picks a method, and changes no answer.
 _HIGH = 0.9
@@ -53,7 +51,7 @@ class Hat(NamedTuple):
         size = self.root.shape[1] + self.design.intercept
         return min(math.ceil(size / _HIGH), len(self.design.x))
 
-    def sum(self, function: Callable[[Cases], T], width: int = 0) -> tuple[T, Array]:
+    def sum[T](self, function: Callable[[Cases], T], width: int = 0) -> tuple[T, Array]:
         """The sum of ``function`` over blocks of rows, and whether a leverage is too high for it.
 
         Rows that do not count have no influence and no residual.
@@ -66,7 +64,7 @@ class Hat(NamedTuple):
         total, count = self._sum(block, width)
         return total, count > 0
 
-    def split(self, function: Callable[[Cases], T], width: int = 0) -> tuple[T, Cases, Array]:
+    def split[T](self, function: Callable[[Cases], T], width: int = 0) -> tuple[T, Cases, Array]:
         """The same sum without the rows of highest leverage; those rows; and their rounding.
 
         That is the error in each ``influence``. A row within it of leverage 1 gets exactly that.
@@ -100,7 +98,7 @@ class Hat(NamedTuple):
     def _rows(self) -> _Rows:
         return _Rows(self.design.x, self.design.y, jnp.arange(len(self.design.x), dtype=jnp.int32))
 
-    def _sum(self, function: Callable[[Cases, Array], T], width: int = 0) -> T:
+    def _sum[T](self, function: Callable[[Cases, Array], T], width: int = 0) -> T:
         def block(rows: _Rows, weights: Array) -> T:
             return function(*self._cases(rows, weights))
 

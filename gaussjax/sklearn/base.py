@@ -4,7 +4,7 @@ import math
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -20,8 +20,6 @@ from gaussjax.core.transforms.float64 import on_host
 AS_FLOATS: dict[str, Any] = {"dtype": np.float64, "ensure_all_finite": False}
 _ALIGNMENT = 64  # bytes; JAX copies an array that does not start at a multiple of this
 _FLOAT_BYTES = 8
-
-Answer = TypeVar("Answer")
 
 
 def padded_length(n: int) -> int:
@@ -41,7 +39,7 @@ def pad(rows: np.ndarray, fill: float | None = None) -> np.ndarray:
     return padded
 
 
-def in_float64(function: Callable[..., Answer], *args: object) -> Answer:
+def in_float64[Answer](function: Callable[..., Answer], *args: object) -> Answer:
     """Call with x64 on. The result has NumPy arrays, which JAX's settings cannot narrow later."""
     with jax.enable_x64(True):
         return jax.tree.map(np.array, jax.block_until_ready(function(*args)))

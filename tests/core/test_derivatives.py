@@ -1,4 +1,4 @@
-"""Second derivatives through loops, where JAX 0.10 forgets a custom rule."""
+"""Second derivatives through loops, which must keep a custom rule."""
 
 import jax
 import jax.numpy as jnp

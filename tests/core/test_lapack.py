@@ -1,13 +1,9 @@
-import re
-
 import jax
 import jax.numpy as jnp
-import jaxlib.version
 import numpy as np
 import pytest
 from oracles import assert_close, random_cov
 
-import gaussjax as gj
 from gaussjax.core.numerics.lapack import cholesky, decompose, solve_lower
 from gaussjax.core.numerics.linalg import invert_lower
 
@@ -30,24 +26,6 @@ def test_values_and_derivatives_are_the_librarys_under_vmap(rng, axes):
         a[0] if k is None else np.moveaxis(a, 0, k) for a, k in zip(arrays, axes, strict=True)
     ]
     assert_close(batch(cholesky, solve_lower), batch(jnp.linalg.cholesky, library))
-
-
-@pytest.mark.skipif(jaxlib.version.__version_info__ >= (0, 11, 2), reason="No batch can hang.")
-def test_no_lapack_call_is_batched_where_that_can_hang(monkeypatch):
-    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")  # The arrays are still on a CPU.
-
-    def several(x):
-        p, q = gj.fit_gaussian(x[:20]), gj.fit_gaussian(x[20:])
-        fisher = gj.lda(x, np.arange(40) % 2).transform(x) ** 2
-        fitted = gj.ols(x, x[:, 0] ** 2).rss + p.observe(x[:, 0], x, 1.0).mean[0]
-        fitted += gj.logistic_regression(x, np.arange(40) % 2, 1.0).coef[0, 0]
-        fitted += p.principal_axes().axes[0, 0]
-        return gj.kl_divergence(p, q) + gj.wasserstein_distance(p, q) + fisher.sum() + fitted
-
-    program = jax.jit(jax.vmap(jax.grad(several))).lower(np.ones((7, 40, 10))).as_text()
-    operands = re.findall(r"@lapack_\w+.* : \(tensor<([\dx]+)xf64", program)
-    assert operands
-    assert {shape.count("x") for shape in operands} == {1}
 
 
 def test_a_gpu_takes_a_batch_in_one_call():

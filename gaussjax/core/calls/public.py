@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar, get_args, get_origin
+from typing import Any, get_args, get_origin
 
 import numpy as np
 from jax import Array
@@ -19,11 +19,8 @@ from gaussjax.core.checks.labels import count_labels
 from gaussjax.core.transforms.float64 import FLOAT32, on_host
 from gaussjax.core.transforms.internals import is_traced
 
-P = ParamSpec("P")
-T = TypeVar("T")
 
-
-def public(function: Callable[P, T]) -> Callable[P, T]:
+def public[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """Make a formula into a public call.
 
     Arguments annotated with a kind from ``checks.arguments``, gaussjax values and keys are traced;
@@ -33,12 +30,12 @@ def public(function: Callable[P, T]) -> Callable[P, T]:
     return _wrap(function, _Call(function, written_out=False))
 
 
-def public_entrywise(function: Callable[P, T]) -> Callable[P, T]:
+def public_entrywise[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """As ``public``, for a call that is often mapped over a large batch of tiny arguments."""
     return _wrap(function, _Call(function, written_out=True))
 
 
-def _wrap(function: Callable[P, T], call: "_Call") -> Callable[P, T]:
+def _wrap[**P, T](function: Callable[P, T], call: "_Call") -> Callable[P, T]:
     @functools.wraps(function)
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> T:
         given = call.bind(args, kwargs)
@@ -58,7 +55,7 @@ def _wrap(function: Callable[P, T], call: "_Call") -> Callable[P, T]:
     return wrapper
 
 
-def public_property(function: Callable[[Any], T]) -> T:
+def public_property[T](function: Callable[[Any], T]) -> T:
     """A computed attribute of a result. As with a field, it reads NaN after an earlier fault."""
     call = _Call(function, written_out=True)
 

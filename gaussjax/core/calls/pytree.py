@@ -7,7 +7,7 @@ import math
 import textwrap
 from collections.abc import Callable, Iterable
 from types import EllipsisType
-from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
+from typing import Any, ClassVar, Self, dataclass_transform
 
 import jax
 import jax.numpy as jnp
@@ -17,12 +17,11 @@ from gaussjax.core.transforms.float64 import is_float64, on_device, on_host
 from gaussjax.core.transforms.internals import Tracer, is_traced
 from gaussjax.core.transforms.settings import pinned
 
-Value = TypeVar("Value")
 Index = int | slice | EllipsisType | list[int] | np.ndarray | jax.Array
 SAVED_TYPES: dict[str, type] = {}  # by tag
 
 
-def saved_as(tag: str) -> Callable[[type[Value]], type[Value]]:
+def saved_as[Value](tag: str) -> Callable[[type[Value]], type[Value]]:
     """Give a class the name by which files know it. That stays if the class moves or is renamed."""
 
     def register(kind: type[Value]) -> type[Value]:
@@ -153,7 +152,7 @@ class Pytree:
 
 
 @functools.partial(jax.jit, static_argnums=2)
-def _indexed(batch: Value, index: jax.Array, axes: int) -> Value:
+def _indexed[Value](batch: Value, index: jax.Array, axes: int) -> Value:
     def pick(batch: Value, index: jax.Array) -> Value:
         return jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, axes)[index], batch)
 

@@ -7,9 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 import numpy.typing
 from jax.typing import DTypeLike
-from typing_extensions import TypeAliasType
 
-ArrayLike = TypeAliasType("ArrayLike", jax.Array | numpy.typing.ArrayLike)
+type ArrayLike = jax.Array | numpy.typing.ArrayLike
 """A number, a list, an array of NumPy's or JAX's, or a pandas or polars object."""
 
 

@@ -4,7 +4,7 @@ No value can leave a traced body except as its result, so these carry the first 
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,18 +12,14 @@ from jax import Array
 
 from gaussjax.core.checks.faults import first_fault, inherit, recording
 
-Carry = TypeVar("Carry")
-X = TypeVar("X")
-Y = TypeVar("Y")
 
-
-def _checked(earlier: Array, function: Callable[..., Y], *arguments: object) -> tuple[Y, Array]:
+def _checked[Y](earlier: Array, function: Callable[..., Y], *arguments: object) -> tuple[Y, Array]:
     """The result, and the first fault so far."""
     with recording() as statuses:
         return function(*arguments), first_fault([earlier, *statuses])
 
 
-def scan(
+def scan[Carry, X, Y](
     step: Callable[[Carry, X], tuple[Carry, Y]], start: Carry, inputs: X, **options: Any
 ) -> tuple[Carry, Y]:
     """``jax.lax.scan``. The first fault in any step is the caller's."""
@@ -37,7 +33,7 @@ def scan(
     return carry, outputs
 
 
-def while_loop(
+def while_loop[Carry](
     goes_on: Callable[[Carry], Array], step: Callable[[Carry], Carry], start: Carry
 ) -> Carry:
     """``jax.lax.while_loop``. It stops at the first fault in a step, which is the caller's."""
@@ -50,7 +46,7 @@ def while_loop(
     return carry
 
 
-def map_checked(function: Callable[..., Y], *arrays: object, in_turn: bool = False) -> Y:
+def map_checked[Y](function: Callable[..., Y], *arrays: object, in_turn: bool = False) -> Y:
     """``jax.vmap``, or ``jax.lax.map`` if ``in_turn``. A fault in any lane is the caller's."""
 
     def lane(entries: tuple[object, ...]) -> tuple[Y, Array]:

@@ -7,7 +7,7 @@ all the rows, so derivatives go through a stack of the blocks, which is itself n
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -17,8 +17,6 @@ from gaussjax.core.transforms.derivatives import derived_as, detached, moving_as
 from gaussjax.core.transforms.devices import by_device, device_count
 from gaussjax.core.transforms.internals import hoisted
 from gaussjax.core.transforms.tuning import block_size
-
-T = TypeVar("T")
 
 
 def strips(d: int, least: int) -> list[tuple[int, int]]:
@@ -59,7 +57,7 @@ def _even(n: int, width: int) -> int:
     return math.ceil(n / max(math.ceil(n / block_size(width)), 1))
 
 
-def map_in_blocks(function: Callable[[Array], T], rows: Array, width: int) -> T:
+def map_in_blocks[T](function: Callable[[Array], T], rows: Array, width: int) -> T:
     """``function(rows)``, a block at a time, for a function that needs ``width`` numbers a row."""
 
     def place(whole: T, found: tuple[T, Array]) -> tuple[T, T]:
@@ -88,7 +86,7 @@ def _sum_size(rows: Any, width: int) -> int:
     return _even(len(arrays[0]), max(width, 32))
 
 
-def reduce_in_blocks(
+def reduce_in_blocks[T](
     merge: Callable[[T, T], T],
     function: Callable[[Any, Array], T],
     start: T,
@@ -111,16 +109,16 @@ def reduce_in_blocks(
     return functools.reduce(merge, parts)
 
 
-def _add(first: T, second: T) -> T:
+def _add[T](first: T, second: T) -> T:
     # XLA would scatter a block's rows straight into the total, which makes one long running sum.
     return jax.tree.map(jnp.add, first, jax.lax.optimization_barrier(second))
 
 
-def _zeros(function: Callable[..., T], *arguments: Any) -> T:
+def _zeros[T](function: Callable[..., T], *arguments: Any) -> T:
     return jax.tree.map(jnp.zeros_like, jax.eval_shape(function, *arguments))
 
 
-def sum_in_blocks(
+def sum_in_blocks[T](
     function: Callable[[Any, Array], T], rows: Any, weights: Array, width: int = 0
 ) -> T:
     """``function(rows, weights)``, a weighted sum over rows, a block at a time.
@@ -133,7 +131,7 @@ def sum_in_blocks(
     return reduce_in_blocks(_add, function, _zeros(function, rows, weights), rows, weights, width)
 
 
-def sum_over_few(
+def sum_over_few[T](
     function: Callable[[Any, Array], T], rows: Any, weights: Array, width: int = 0
 ) -> T:
     """As ``sum_in_blocks``, in time that follows how many rows have a weight above 0."""

@@ -6,22 +6,20 @@ one of them, and the call fails.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
 
 from gaussjax.core.transforms import internals
 
-T = TypeVar("T")
 
-
-def fresh(tree: T) -> T:
+def fresh[T](tree: T) -> T:
     """With new views of its NumPy arrays, which JAX has not seen."""
     return jax.tree.map(lambda a: a.view(np.ndarray) if isinstance(a, np.ndarray) else a, tree)
 
 
-def isolated(function: Callable[..., T], *args: Any) -> T:
+def isolated[T](function: Callable[..., T], *args: Any) -> T:
     """Call a user's function, with copies of the NumPy arrays that it closes over."""
     try:
         traced, structure = internals.trace(lambda: function(*args))

@@ -3,15 +3,13 @@
 import contextlib
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from gaussjax.core.transforms.internals import current_trace
-
-T = TypeVar("T")
 
 # The trace whose rare branches are being left out, and their conditions.
 _skipping: ContextVar[tuple[Any, list[Array]]] = ContextVar("skipping")
@@ -27,19 +25,19 @@ def _(size: int, batched: Any, condition: Array) -> tuple[Array, bool]:
     return _in_any_lane(condition.any()), False
 
 
-def choose(condition: Array, yes: T, no: T) -> T:
+def choose[T](condition: Array, yes: T, no: T) -> T:
     """``jnp.where`` on pytrees."""
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), yes, no)
 
 
-def when(condition: Array, compute: Callable[[], T], otherwise: T) -> T:
+def when[T](condition: Array, compute: Callable[[], T], otherwise: T) -> T:
     """A branch that ``vmap`` skips too, if no lane takes it."""
     return jax.lax.cond(
         _in_any_lane(condition), lambda: choose(condition, compute(), otherwise), lambda: otherwise
     )
 
 
-def rarely(condition: Array, compute: Callable[[], T], otherwise: T) -> T:
+def rarely[T](condition: Array, compute: Callable[[], T], otherwise: T) -> T:
     """``when``, for a large branch, which a plain call compiles only once it needs it."""
     trace, conditions = _skipping.get((None, []))
     if trace is None or trace != current_trace():  # Nothing can leave a nested loop.

@@ -1,12 +1,12 @@
 """Giving derivatives to a value that was found in a fast or accurate way that has none.
 
-This is a primitive, not a ``custom_jvp``. Inside a ``scan``, JAX 0.10 forgets such a rule after the
-first derivative, and would take the second to be 0.
+This is a primitive, and not a ``custom_jvp``, so that ``entrywise`` can tell the operands that it
+hands on from those that only its rule reads.
 """
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,12 +14,11 @@ from jax import Array
 
 from gaussjax.core.transforms.internals import Zero, hoisted, primitive
 
-T = TypeVar("T")
 Push = Callable[[Callable[..., Any]], Any]
 """Gives the change in a function of the inputs."""
 
 
-def with_rule(rule: Callable[..., T], value: T, *inputs: Any) -> T:
+def with_rule[T](rule: Callable[..., T], value: T, *inputs: Any) -> T:
     """``value``, which changes with the inputs by ``rule(push, value, *inputs)``.
 
     The rule runs only when a derivative is taken, and must not close over tracers. The value that
@@ -44,7 +43,7 @@ def with_rule(rule: Callable[..., T], value: T, *inputs: Any) -> T:
     return jax.tree.unflatten(value_tree, _ruled.bind(*operands, rule=flat_rule, count=len(values)))
 
 
-def derived_as(formula: Callable[..., T], value: T, *inputs: Any) -> T:
+def derived_as[T](formula: Callable[..., T], value: T, *inputs: Any) -> T:
     """``value``, with the derivatives of ``formula(value, *inputs)`` in the inputs."""
 
     def rule(push: Push, value: T, *_: object) -> T:
@@ -53,7 +52,7 @@ def derived_as(formula: Callable[..., T], value: T, *inputs: Any) -> T:
     return with_rule(rule, value, *inputs)
 
 
-def moving_as(value: T, copy: T) -> T:
+def moving_as[T](value: T, copy: T) -> T:
     """``value``, with the derivatives of ``copy``, which itself need never be computed."""
     return derived_as(lambda _, copy: copy, value, copy)
 
@@ -63,7 +62,7 @@ def motion(value: Array) -> Array:
     return moving_as(jnp.zeros_like(value), value)
 
 
-def detached(function: Callable[..., T], *like: object) -> Callable[..., T]:
+def detached[T](function: Callable[..., T], *like: object) -> Callable[..., T]:
     """A copy of ``function`` in which nothing that it closes over has a derivative."""
     explicit, inputs = hoisted(function, *like)
     return functools.partial(explicit, jax.lax.stop_gradient(inputs))

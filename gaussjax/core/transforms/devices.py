@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,8 +12,6 @@ from jax.sharding import PartitionSpec
 from gaussjax.core.transforms import tuning
 from gaussjax.core.transforms.derivatives import detached
 from gaussjax.core.transforms.internals import hoisted
-
-T = TypeVar("T")
 
 
 def _mesh(tree: object) -> Any:
@@ -33,7 +31,7 @@ def device_count(rows: Any) -> int:
     return math.gcd(math.prod(mesh.shape[name] for name in mesh.auto_axes), n) if n else 1
 
 
-def by_device(function: Callable[..., T], *rows: Any) -> T:
+def by_device[T](function: Callable[..., T], *rows: Any) -> T:
     """``function`` of each device's rows, stacked, so that its loops and sorts stay local."""
     count = device_count(rows)
     if count == 1:
@@ -50,7 +48,7 @@ def row_at(rows: Array, index: Array) -> Array:
     return jnp.where(wanted.reshape(-1, *[1] * (rows.ndim - 1)), rows, 0).sum(0, dtype=rows.dtype)
 
 
-def partitioned_by_xla(function: Callable[[Any], T], operands: Any, rows: Any) -> T:
+def partitioned_by_xla[T](function: Callable[[Any], T], operands: Any, rows: Any) -> T:
     """``function(operands)``. On a mesh with explicit axes, they count as automatic inside.
 
     Results that are as long as the array ``rows`` are then sharded as it is, and others replicated.
@@ -71,7 +69,7 @@ def partitioned_by_xla(function: Callable[[Any], T], operands: Any, rows: Any) -
         return run(operands, jax.tree.map(placed, jax.eval_shape(run, operands)))
 
 
-def lanes_in_turn(function: Callable[[], T]) -> T:
+def lanes_in_turn[T](function: Callable[[], T]) -> T:
     """``function()``, which on a CPU a ``vmap`` runs for one lane after another.
 
     A loop then stops when its own lane does, and works in the cache. Lanes that a mesh may

@@ -11,7 +11,7 @@ An operation without a rule in ``gaussjax.core.transforms.entrywise_rules`` runs
 import functools
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -24,10 +24,8 @@ from gaussjax.core.transforms.entrywise_rules import RULES, Node, Tape, boxed
 from gaussjax.core.transforms.internals import Operation, Traced, Tracer, as_function
 from gaussjax.core.transforms.pullbacks import pulled_back_by
 
-T = TypeVar("T")
 
-
-def entrywise(
+def entrywise[T](
     function: Callable[..., T], *, staged: bool = True, plain: list[int] | None = None
 ) -> Callable[..., T]:
     """The same function of pytrees of arrays, written out in scalars if those are all tiny.
@@ -89,8 +87,6 @@ def _changes(
 
     inputs, changes = list(map(jnp.asarray, primals)), [tangents[k] for k in moving]
     results = jax.jvp(*formula(inputs, range(len(closed.out_avals))), changes)[1]
-    if internals.has_scan(closed):  # JAX 0.10 fails on a scan that a backward pass goes around.
-        return list(results.values())
     written_out = entrywise(backward, staged=staged, plain=plain)
     return pulled_back_by(written_out, list(results.values()), inputs, changes)
 

@@ -6,19 +6,18 @@ A ``Traced`` is a jaxpr with the values that it closes over.
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 from jax.extend import core
 from jax.interpreters import ad, batching, mlir
 
-T = TypeVar("T")
-Traced: TypeAlias = core.ClosedJaxpr
-Primitive: TypeAlias = core.Primitive
+Traced = core.Jaxpr
+Primitive = core.Primitive
 Rule = Callable[..., Any]
 
-Tracer: TypeAlias = jax.core.Tracer
-Zero: TypeAlias = ad.Zero  # a tangent or a cotangent that is known to be 0
+Tracer = jax.core.Tracer
+Zero = ad.Zero  # a tangent or a cotangent that is known to be 0
 as_function = core.jaxpr_as_fun
 current_trace = core.get_opaque_trace_state
 is_linear_operand = ad.is_undefined_primal
@@ -43,14 +42,9 @@ def trace(function: Callable[..., object], *args: object) -> tuple[Traced, Any]:
     return traced, jax.tree.structure(shapes)
 
 
-def _jaxpr(traced: Traced | core.Jaxpr) -> core.Jaxpr:
-    """Later releases of JAX keep the values in the jaxpr itself."""
-    return traced if isinstance(traced, core.Jaxpr) else traced.jaxpr
-
-
 def evaluate(traced: Traced, closed_over: Sequence[object], *leaves: object) -> list[jax.Array]:
     """Run it, with these in place of the values that it closes over."""
-    return jax.core.eval_jaxpr(_jaxpr(traced), closed_over, *leaves)
+    return jax.core.eval_jaxpr(traced, closed_over, *leaves)
 
 
 def evaluate_copying(traced: Traced, copy: Callable[[Any], object]) -> list[jax.Array]:
@@ -60,20 +54,21 @@ def evaluate_copying(traced: Traced, copy: Callable[[Any], object]) -> list[jax.
         return core.Literal(copy(var.val), var.aval) if isinstance(var, core.Literal) else var
 
     eqns = [eqn.replace(invars=list(map(operand, eqn.invars))) for eqn in traced.eqns]
-    return jax.core.eval_jaxpr(_jaxpr(traced).replace(eqns=eqns), list(map(copy, traced.consts)))
+    return jax.core.eval_jaxpr(traced.replace(eqns=eqns), list(map(copy, traced.consts)))
 
 
 def check_types(traced: Traced) -> None:
     """Raise a ``TypeError`` if some operand has another type than its operation expects."""
-    core.check_jaxpr(_jaxpr(traced))
+    core.check_jaxpr(traced)
 
 
-def hoisted(function: Callable[..., T], *like: object) -> tuple[Callable[..., T], list[jax.Array]]:
+def hoisted[T](
+    function: Callable[..., T], *like: object
+) -> tuple[Callable[..., T], list[jax.Array]]:
     """``function``, with all that it closes over as a first argument, and those values."""
     traced, structure = trace(function, *like)
     # The function outlives the trace, so it must not hold those values.
-    jaxpr = _jaxpr(traced)
-    jaxpr = jaxpr.replace(constvars=[], invars=jaxpr.constvars + jaxpr.invars)
+    jaxpr = traced.replace(constvars=[], invars=traced.constvars + traced.invars)
 
     def explicit(inputs: list[jax.Array], *arguments: object) -> T:
         return jax.tree.unflatten(structure, jax.core.eval_jaxpr(jaxpr, [], *inputs, *arguments))
@@ -83,25 +78,17 @@ def hoisted(function: Callable[..., T], *like: object) -> tuple[Callable[..., T]
 
 def unchanged_outputs(traced: Traced) -> dict[int, int]:
     """For each result that is an argument as it came, the position of that argument."""
-    jaxpr = _jaxpr(traced)
-    places = {id(var): k for k, var in enumerate(jaxpr.invars)}
-    return {k: places[id(var)] for k, var in enumerate(jaxpr.outvars) if id(var) in places}
+    places = {id(var): k for k, var in enumerate(traced.invars)}
+    return {k: places[id(var)] for k, var in enumerate(traced.outvars) if id(var) in places}
 
 
 def dependent_outputs(traced: Traced) -> set[int]:
     """The positions of the results that depend on some argument."""
-    jaxpr = _jaxpr(traced)
-    dependent = set(map(id, jaxpr.invars))
-    for eqn in jaxpr.eqns:
+    dependent = set(map(id, traced.invars))
+    for eqn in traced.eqns:
         if not dependent.isdisjoint(map(id, eqn.invars)):
             dependent.update(map(id, eqn.outvars))
-    return {k for k, var in enumerate(jaxpr.outvars) if id(var) in dependent}
-
-
-def has_scan(traced: Traced | core.Jaxpr) -> bool:
-    jaxpr = _jaxpr(traced)
-    here = any(eqn.primitive.name == "scan" for eqn in jaxpr.eqns)
-    return here or any(map(has_scan, core.subjaxprs(jaxpr)))
+    return {k for k, var in enumerate(traced.outvars) if id(var) in dependent}
 
 
 class Operation(NamedTuple):
@@ -115,7 +102,7 @@ class Operation(NamedTuple):
     run: Callable[..., list[jax.Array]]
 
 
-def interpret(
+def interpret[T](
     traced: Traced,
     inputs: Sequence[T],
     constant: Callable[[Any, Any, bool], T],
@@ -125,25 +112,27 @@ def interpret(
 
     ``constant`` gets a value, its shape and dtype, and whether it is written into the code.
     """
-    jaxpr = _jaxpr(traced)
-    values = dict(zip(jaxpr.invars, inputs, strict=True))
-    for var, value in zip(jaxpr.constvars, traced.consts, strict=True):
+    values = dict(zip(traced.invars, inputs, strict=True))
+    for var, value in zip(traced.constvars, traced.consts, strict=True):
         values[var] = constant(value, var.aval, False)
 
     def read(var: Any) -> T:
         return constant(var.val, var.aval, True) if isinstance(var, core.Literal) else values[var]
 
-    for eqn in jaxpr.eqns:
+    for eqn in traced.eqns:
         name, operands = eqn.primitive.name, list(map(read, eqn.invars))
         results: Sequence[T]
         if name == "jit":
             results = interpret(eqn.params["jaxpr"], operands, constant, apply)
         else:
             types = [var.aval for var in eqn.invars], [var.aval for var in eqn.outvars]
-            run, several = functools.partial(_run_alone, jaxpr, eqn), eqn.primitive.multiple_results
+            run, several = (
+                functools.partial(_run_alone, traced, eqn),
+                eqn.primitive.multiple_results,
+            )
             results = apply(Operation(name, eqn.params, *types, several, run), operands)
         values.update(zip(eqn.outvars, results, strict=True))
-    return list(map(read, jaxpr.outvars))
+    return list(map(read, traced.outvars))
 
 
 def _run_alone(jaxpr: core.Jaxpr, eqn: core.JaxprEqn, *operands: object) -> list[jax.Array]:
@@ -161,18 +150,15 @@ def primitive(
     batch: Rule,
     jvp: Rule | None = None,
     transpose: Rule | None = None,
-    run_on_cpu: Rule | None = None,
     multiple_results: bool = True,
 ) -> Primitive:
     """An operation that JAX transforms by these rules, and compiles as ``run``.
 
     ``batch`` gets the operands and their mapped axes, of which at least one is not ``None``.
     """
-    made = _declared(name, run_on_cpu or run, lambda _, *a, **k: batch(*a, **k), multiple_results)
+    made = _declared(name, run, lambda _, *a, **k: batch(*a, **k), multiple_results)
     made.def_abstract_eval(shapes)
     mlir.register_lowering(made, mlir.lower_fun(run, multiple_results))
-    if run_on_cpu:
-        mlir.register_lowering(made, mlir.lower_fun(run_on_cpu, multiple_results), platform="cpu")
     if jvp:
         ad.primitive_jvps[made] = jvp
     if transpose:

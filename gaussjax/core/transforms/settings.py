@@ -7,7 +7,7 @@ the context has ended. So the call becomes one primitive, each of whose rules en
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,6 @@ from jax import Array
 from gaussjax.core.transforms import internals
 from gaussjax.core.transforms.internals import Traced, Zero, as_function, is_traced
 
-T = TypeVar("T")
 _config: Any = jax.config
 
 
@@ -34,7 +33,7 @@ def _settings(x64: bool) -> Iterator[None]:
         yield
 
 
-def pinned(function: Callable[..., T], *args: Any, float64: bool) -> T:
+def pinned[T](function: Callable[..., T], *args: Any, float64: bool) -> T:
     """``function(*args)`` with NumPy's rules of promotion, and x64 on if it needs ``float64``."""
     promotion = _config.jax_numpy_dtype_promotion, _config.jax_numpy_rank_promotion
     if promotion == ("standard", "allow") and (x64_is_on() or not float64):
@@ -42,7 +41,7 @@ def pinned(function: Callable[..., T], *args: Any, float64: bool) -> T:
     return _bind(function, *args, x64=float64 or x64_is_on())
 
 
-def _bind(function: Callable[..., T], *args: Any, x64: bool) -> T:
+def _bind[T](function: Callable[..., T], *args: Any, x64: bool) -> T:
     with _settings(x64):
         closed, structure = internals.trace(function, *args)
     # Tracers that it closes over become operands, so that they are differentiated and mapped too.

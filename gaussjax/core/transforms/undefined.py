@@ -13,7 +13,7 @@ def nan_unless_zero(change: Array) -> Array:
     return _unknown.bind(change)
 
 
-def without_slope_in(value: Array, source: Array, entries: Array) -> Array:
+def without_slope_in(value: Array, source: Array, entries: Array | np.ndarray) -> Array:
     """``value``, whose derivative in those ``entries`` of ``source`` is NaN."""
     return with_rule(_rule, value, value, source, entries)
 

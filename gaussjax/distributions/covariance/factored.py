@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import ClassVar, Generic, NamedTuple, Self, TypeVar
+from typing import ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -14,10 +14,8 @@ from gaussjax.core.numerics.linalg import half_log_det
 from gaussjax.distributions.covariance.base import Covariance
 from gaussjax.distributions.resolution import require_fine_mean
 
-Rest = TypeVar("Rest")
 
-
-class Split(NamedTuple, Generic[Rest]):
+class Split[Rest](NamedTuple):
     """A covariance, divided between the coordinates that are known and the rest."""
 
     known: "Factored"

@@ -7,7 +7,7 @@ a noise of 1 and its curvatures as the weights.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,6 @@ from jax import Array
 from gaussjax.core.numerics.floats import nonzero, safe_sqrt
 from gaussjax.kernels import Kernel
 
-Count = TypeVar("Count", int, Array)
 State = Any
 """Any pytree of arrays that a solver keeps, such as a factorisation."""
 
@@ -129,7 +128,7 @@ class Solver(ABC):
         readings = prior_draw(data.x) + safe_sqrt(data.noise / nonzero(data.weights)) * white
         return -self.solve(data, state, jnp.where(kept, readings, 0)[:, None])[0][..., 0]
 
-    def matrix_side(self, rows: Count) -> Count | int:
+    def matrix_side[Count: (int, Array)](self, rows: Count) -> Count | int:
         """The side of the largest matrix that it factorises, on so many rows.
 
         That sets the size of the blocks in which it predicts, and the least noise that is fitted.

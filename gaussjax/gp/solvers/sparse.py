@@ -33,7 +33,7 @@ from gaussjax.core.transforms.blocks import map_in_blocks, sum_in_blocks
 from gaussjax.core.transforms.control import when
 from gaussjax.core.transforms.derivatives import detached, moving_as
 from gaussjax.core.transforms.float64 import FLOAT64
-from gaussjax.gp.solvers.base import Count, Solution, Solver, Training
+from gaussjax.gp.solvers.base import Solution, Solver, Training
 from gaussjax.gp.solvers.evidence import rounding_level
 from gaussjax.kernels import Kernel
 
@@ -130,7 +130,7 @@ class Sparse(Solver):
         drawn = solve_lower(state.factor, prior_draw(self.points))
         return solve_lower(state.factor, wanted - drawn, transpose=True)
 
-    def matrix_side(self, rows: Count) -> int:
+    def matrix_side(self, rows: int | Array) -> int:
         return len(self.points)
 
     def check_memory(self, rows: int) -> None:
