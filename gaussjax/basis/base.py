@@ -11,6 +11,7 @@ from jax import Array
 
 from gaussjax.basis.faults import BasisFault
 from gaussjax.basis.levels import few_levels, snapped
+from gaussjax.core.calls.padding import padded_queries
 from gaussjax.core.calls.public import public
 from gaussjax.core.calls.result import Result
 from gaussjax.core.checks.arguments import RowsWithGaps
@@ -31,6 +32,7 @@ class Basis(Result, ABC):
     _levels: Array | None = dataclasses.field(default=None, kw_only=True)
 
     @public
+    @padded_queries(lambda _: 32)
     def __call__(self, x: RowsWithGaps) -> Array:
         """The functions at each row of ``x``. NaN stays NaN, for the fit's ``weights`` to mask.
 

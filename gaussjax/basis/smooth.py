@@ -17,6 +17,7 @@ from gaussjax.basis.base import (
 )
 from gaussjax.basis.centres import farthest_rows
 from gaussjax.basis.levels import few_levels, snapped
+from gaussjax.core.calls.padding import padded_fit
 from gaussjax.core.calls.public import public
 from gaussjax.core.calls.pytree import saved_as, static
 from gaussjax.core.checks.arguments import Data, Parameter, Rows, Weights
@@ -54,6 +55,7 @@ class Polynomial(ByColumn):
 
     @staticmethod
     @public
+    @padded_fit(passes=32)
     def from_data(x: Rows, size: int, *, weights: Weights = None) -> "Polynomial":
         """Degrees 1 to ``size``, on the range of each column of ``x``.
 
@@ -110,6 +112,7 @@ class Fourier(ByColumn):
 
     @staticmethod
     @public
+    @padded_fit(passes=32)
     def from_data(
         x: Rows, size: int, period: Parameter = None, *, weights: Weights = None
     ) -> "Fourier":
@@ -171,6 +174,7 @@ class Radial(Basis):
 
     @staticmethod
     @public
+    @padded_fit(passes=32)
     def from_data(x: Rows, size: int, *, weights: Weights = None) -> "Radial":
         """``size`` bumps at rows of ``x`` that lie far apart, about as wide as the gaps between.
 

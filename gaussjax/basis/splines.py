@@ -7,6 +7,7 @@ from jax import Array
 from gaussjax.basis.base import Basis, ByColumn, check_size, varying_extent
 from gaussjax.basis.faults import BasisFault
 from gaussjax.basis.levels import quantiles
+from gaussjax.core.calls.padding import padded_fit
 from gaussjax.core.calls.public import public
 from gaussjax.core.calls.pytree import saved_as
 from gaussjax.core.checks.arguments import Rows, Weights
@@ -45,6 +46,7 @@ class CubicSpline(ByColumn):
 
     @staticmethod
     @public
+    @padded_fit(passes=32)
     def from_data(x: Rows, size: int, *, weights: Weights = None) -> "CubicSpline":
         """``size`` functions, with knots at quantiles of each column's distinct values in ``x``.
 
@@ -87,6 +89,7 @@ class NaturalSpline(ByColumn):
 
     @staticmethod
     @public
+    @padded_fit(passes=32)
     def from_data(x: Rows, size: int, *, weights: Weights = None) -> "NaturalSpline":
         """``size`` functions, with knots at quantiles of each column's distinct values in ``x``.
 

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.calls.padding import padded_fit
 from gaussjax.core.calls.public import public
 from gaussjax.core.calls.pytree import saved_as
 from gaussjax.core.checks.arguments import (
@@ -87,6 +88,7 @@ class _Offsets(NamedTuple):
 @with_priors_of_present_classes
 @with_rank_of_present_classes
 @public
+@padded_fit(passes=32)
 def shrunken_centroids(
     x: UncheckedRows,
     labels: Labels,

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.calls.padding import padded_fit, padded_queries
 from gaussjax.core.calls.public import public, public_property
 from gaussjax.core.calls.pytree import static
 from gaussjax.core.calls.result import Fitted
@@ -30,6 +31,7 @@ from gaussjax.distributions.covariance.dense import Dense
 from gaussjax.distributions.covariance.factored import Factored
 from gaussjax.distributions.covariance.low_rank import LowRank
 
+_padded = padded_queries(lambda fit: len(vars(fit)["priors"]))
 _SAME_COUNT = 1e-6  # A transformation may have rounded the weights to float32 since the fit.
 
 
@@ -46,6 +48,7 @@ class Classifier(Fitted, ABC):
     priors: Array
 
     @public
+    @_padded
     def predict(self, x: UncheckedRows, missing: str = "error") -> Array:
         """The most probable label of each row of ``x``. ``missing`` is as in ``predict_proba``.
 
@@ -57,6 +60,7 @@ class Classifier(Fitted, ABC):
         return self._classify(x, missing, lambda scores: scores.argmax(1).astype(jnp.int32))
 
     @public
+    @_padded
     def predict_proba(self, x: UncheckedRows, missing: str = "error") -> Array:
         """``p(class | x)``, ``(n, classes)``. A generative model has it ∝ prior p(x | class).
 
@@ -73,6 +77,7 @@ class Classifier(Fitted, ABC):
         return self._classify(x, missing, jax.nn.softmax)
 
     @public
+    @_padded
     def predict_log_proba(self, x: UncheckedRows, missing: str = "error") -> Array:
         """The logarithm of ``predict_proba`` for ``x`` and ``missing``, accurate far from the data.
 
@@ -140,6 +145,7 @@ class GenerativeClassifier(Classifier):
         return self._each(lambda cov, _: cov.variances() * self._live, self.means)
 
     @public
+    @_padded
     def log_density(self, x: UncheckedRows, missing: str = "error") -> Array:
         """``log Σₖ priorₖ p(x | class k)`` for each row of ``x``. Outliers have a low one.
 
@@ -201,6 +207,7 @@ class GenerativeClassifier(Classifier):
         return rows.reshape(*shape, len(self._live)), labels.reshape(shape)
 
     @public
+    @padded_fit(passes=8, answers=0)
     def loo(self, x: Rows, labels: Labels, *, weights: Weights = None) -> Array:
         """Each training row's class probabilities under the fit to all the others, without refits.
 

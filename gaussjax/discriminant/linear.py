@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from gaussjax.core.calls.padding import padded_fit, padded_queries
 from gaussjax.core.calls.public import public, public_property
 from gaussjax.core.calls.pytree import saved_as, static
 from gaussjax.core.checks.arguments import (
@@ -79,6 +80,7 @@ class LinearClassifier(GenerativeClassifier):
         return spreads / nonzero(spreads.sum())
 
     @public
+    @padded_queries()
     def transform(self, x: Rows) -> Array:
         """The coordinates of ``x`` along ``scalings``, from the mean of the classes.
 
@@ -201,6 +203,7 @@ def pooled_divisor(classes: Classes, unbiased: bool) -> Array:
 @with_priors_of_present_classes
 @with_rank_of_present_classes
 @public
+@padded_fit()
 def lda(
     x: UncheckedRows,
     labels: Labels,
@@ -287,6 +290,7 @@ def _low_rank(
 @with_priors_of_present_classes
 @with_rank_of_present_classes
 @public
+@padded_fit()
 def diagonal_lda(
     x: UncheckedRows,
     labels: Labels,

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.calls.padding import padded_fit
 from gaussjax.core.calls.public import public
 from gaussjax.core.calls.pytree import saved_as
 from gaussjax.core.checks.arguments import (
@@ -64,6 +65,7 @@ class LogisticClassifier(Classifier):
 
 @with_priors_of_present_classes
 @public
+@padded_fit(passes=16)
 def logistic_regression(
     x: UncheckedRows,
     labels: Labels,

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.calls.padding import padded_fit
 from gaussjax.core.calls.public import public
 from gaussjax.core.calls.pytree import saved_as
 from gaussjax.core.checks.arguments import (
@@ -171,6 +172,7 @@ def _conjugate(
 
 @with_priors_of_present_classes
 @public
+@padded_fit()
 def qda(
     x: UncheckedRows,
     labels: Labels,
@@ -239,6 +241,7 @@ def naive_bayes(
 
 @with_priors_of_present_classes
 @public
+@padded_fit()
 def rda(
     x: UncheckedRows,
     labels: Labels,
@@ -280,6 +283,7 @@ def rda(
 
 @with_priors_of_present_classes
 @public
+@padded_fit()
 def bayesian_qda(
     x: UncheckedRows,
     labels: Labels,

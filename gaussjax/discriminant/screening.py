@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from gaussjax.core.calls.padding import padded_fit
 from gaussjax.core.calls.public import public
 from gaussjax.core.checks.arguments import (
     Data,
@@ -28,6 +29,7 @@ _NODES = np.linspace(-5.5, 5.5, 45)  # in standard deviations
 
 @with_priors_of_present_classes
 @public
+@padded_fit()
 def mutual_information(
     x: UncheckedRows,
     labels: Labels,

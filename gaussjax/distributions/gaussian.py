@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.calls.padding import padded_queries
 from gaussjax.core.calls.public import public, public_entrywise, public_property
 from gaussjax.core.calls.pytree import saved_as, static
 from gaussjax.core.calls.result import Result
@@ -24,6 +25,9 @@ from gaussjax.distributions.covariance.base import Covariance
 from gaussjax.distributions.covariance.dense import Dense, as_factored
 from gaussjax.distributions.covariance.factored import Factored
 from gaussjax.distributions.faults import DistributionFault
+
+_padded_points = padded_queries(lambda self: len(vars(self)["mean"]), also=("x",))
+_padded_gaps = padded_queries(lambda self: 16 * len(vars(self)["mean"]) ** 2, also=("x",))
 
 
 @saved_as("distributions.Gaussian")
@@ -160,6 +164,7 @@ class Gaussian(Result):
         return self._of(self.mean, Dense(self._cov.cholesky()), self.allow_singular)
 
     @public_entrywise
+    @_padded_points
     def log_prob(self, x: Unchecked) -> Array:
         """The log density at each point of ``x``, which is ``(..., d)``.
 
@@ -172,6 +177,7 @@ class Gaussian(Result):
         return -(self._squared_distance(x) + self._rank() * LOG_2PI) / 2 - self._half_log_det()
 
     @public_entrywise
+    @_padded_points
     def squared_mahalanobis(self, x: Unchecked) -> Array:
         """``(x - μ)ᵀ inv(Σ) (x - μ)`` for each point of ``x``. It is infinite off the support.
 
@@ -182,6 +188,7 @@ class Gaussian(Result):
         return self._squared_distance(x)
 
     @public_entrywise
+    @_padded_points
     def whiten(self, x: Data) -> Array:
         """``inv(L) (x - μ)``, with L the Cholesky factor. It is standard normal if ``x`` is a draw.
 
@@ -274,6 +281,7 @@ class Gaussian(Result):
         return self._condition(index, values)
 
     @public
+    @_padded_gaps
     def impute(self, x: Unchecked) -> tuple[Array, Array]:
         """Means and variances for the NaN in each row of ``x``, by ``condition`` on the rest of it.
 
@@ -290,6 +298,7 @@ class Gaussian(Result):
         return mean.reshape(x.shape), var.reshape(x.shape) + self._cov.null_slope()
 
     @public
+    @_padded_gaps
     def marginal_log_prob(self, x: Unchecked) -> Array:
         """The log density of the entries of ``x`` that are not NaN. It is 0 for a row with none.
 

@@ -1,11 +1,13 @@
 """Predictions at many points, each with its own variance."""
 
 import math
+from typing import Self
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from gaussjax.core.calls.padding import padded_queries, resized
 from gaussjax.core.calls.public import public, public_property
 from gaussjax.core.calls.pytree import saved_as
 from gaussjax.core.calls.result import Result
@@ -17,6 +19,7 @@ from gaussjax.core.checks.values import check_mass
 from gaussjax.core.numerics.floats import nonzero, safe_sqrt
 from gaussjax.core.numerics.special import central_reach, log_kernel
 from gaussjax.core.transforms.float64 import on_host
+from gaussjax.core.transforms.host import is_movable
 from gaussjax.distributions.faults import DistributionFault
 
 _SHARP = 2**13  # standard deviations from 0, at which float32 moves a mean by 5e-4 of one
@@ -42,16 +45,19 @@ class Prediction(Result):
     _weights: Array | None = None  # those that ``observed_var`` is for, if not 1
 
     @public_property
+    @padded_queries(also=("self",))
     def latent_std(self) -> Array:
         """The standard deviation of the function."""
         return safe_sqrt(self.latent_var)
 
     @public_property
+    @padded_queries(also=("self",))
     def observed_std(self) -> Array:
         """The standard deviation of a new observation."""
         return safe_sqrt(self.observed_var)
 
     @public
+    @padded_queries(also=("self",))
     def latent_interval(self, mass: Parameter = 0.95) -> tuple[Array, Array]:
         """The central ``(lower, upper)`` that holds the function with probability ``mass``.
 
@@ -66,6 +72,7 @@ class Prediction(Result):
         return self._interval(safe_sqrt(self.latent_var), mass)
 
     @public
+    @padded_queries(also=("self",))
     def observed_interval(self, mass: Parameter = 0.95) -> tuple[Array, Array]:
         """The central ``(lower, upper)`` that holds a new observation with probability ``mass``.
 
@@ -80,6 +87,7 @@ class Prediction(Result):
         return self._interval(safe_sqrt(self.observed_var), mass)
 
     @public
+    @padded_queries(lambda _: 16, also=("self", "y"))
     def log_prob(self, y: Unchecked, *, weights: Weights = None) -> Array:
         """``log N(y | mean, observed_var)`` at each point, or the Student-t's if there is a ``df``.
 
@@ -112,6 +120,18 @@ class Prediction(Result):
                 DistributionFault.COARSE_MEAN,
             )
         return kept * (log_kernel(gaps**2 / var, 1, self.df) - jnp.log(var) / 2)
+
+    @property
+    def _row_count(self) -> int:
+        return len(vars(self)["mean"])
+
+    @property
+    def _is_resizable(self) -> bool:
+        return is_movable(vars(self)["mean"])
+
+    def _resized(self, rows: int) -> Self:
+        names = "mean", "latent_var", "observed_var", "_weights"
+        return self._with(**resized({name: vars(self)[name] for name in names}, rows))
 
     def _rounding_shows(self) -> bool:
         mean, var = (on_host(vars(self)[name]) for name in ("mean", "observed_var"))

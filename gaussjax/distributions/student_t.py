@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.calls.padding import padded_queries
 from gaussjax.core.calls.public import public, public_property
 from gaussjax.core.calls.pytree import saved_as
 from gaussjax.core.checks.arguments import Data, Parameter
@@ -60,6 +61,7 @@ class StudentT(Scaled):
         return self.df / (self.df - 2) * self._scale.matrix()
 
     @public
+    @padded_queries(lambda self: len(vars(self)["loc"]), also=("x",))
     def log_prob(self, x: Data) -> Array:
         """The log density at ``x``, which is ``(..., d)``.
 

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.calls.padding import padded_fit
 from gaussjax.core.calls.public import public
 from gaussjax.core.calls.pytree import saved_as
 from gaussjax.core.checks.arguments import Data, Parameter, Rows, UncheckedRows, Weights
@@ -39,6 +40,7 @@ from gaussjax.estimation.faults import EstimationFault
 
 
 @public
+@padded_fit()
 def mean_posterior(
     prior: Gaussian, x: UncheckedRows, cov: Parameter, *, weights: Weights = None
 ) -> Gaussian:
@@ -75,6 +77,7 @@ def mean_posterior(
 
 
 @public
+@padded_fit()
 def cov_posterior(
     prior: InverseWishart, x: Rows, mean: Parameter, *, weights: Weights = None
 ) -> InverseWishart:
@@ -126,6 +129,7 @@ class NormalInverseWishart(Scaled):
 
     @staticmethod
     @public
+    @padded_fit()
     def weakly_informative(x: Rows, *, weights: Weights = None) -> "NormalInverseWishart":
         """A prior in the units of ``x``, worth a hundredth of a row for the mean.
 
@@ -151,6 +155,7 @@ class NormalInverseWishart(Scaled):
         return cls._assemble(loc=loc, count=count, df=df, _scale=Diagonal(jnp.sqrt(variances)))
 
     @public
+    @padded_fit()
     def update(self, x: UncheckedRows, *, weights: Weights = None) -> "NormalInverseWishart":
         """The posterior after N rows. Updating in batches equals updating at once.
 
@@ -169,6 +174,7 @@ class NormalInverseWishart(Scaled):
         return self._update(x, weights)
 
     @public
+    @padded_fit()
     def log_evidence(self, x: UncheckedRows, *, weights: Weights = None) -> Array:
         """The log density of all the rows together, with mean and covariance integrated out.
 

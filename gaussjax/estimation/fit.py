@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.calls.padding import padded_fit
 from gaussjax.core.calls.public import public
 from gaussjax.core.checks.arguments import NumberOrName, UncheckedRows, Weights
 from gaussjax.core.checks.faults import InputFault, require
@@ -23,6 +24,7 @@ from gaussjax.estimation.faults import EstimationFault
 
 
 @public
+@padded_fit()
 def fit_gaussian(
     x: UncheckedRows,
     *,

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.calls.padding import padded_fit
 from gaussjax.core.calls.public import public
 from gaussjax.core.calls.pytree import saved_as
 from gaussjax.core.calls.result import Fitted
@@ -51,6 +52,7 @@ class EMFit(Fitted):
 
 
 @public
+@padded_fit(passes=256)
 def fit_gaussian_em(
     x: RowsWithGaps, *, weights: Weights = None, max_steps: Integers = None
 ) -> EMFit:

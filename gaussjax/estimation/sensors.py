@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from gaussjax.core.calls.padding import padded_fit
 from gaussjax.core.calls.public import public, public_property
 from gaussjax.core.calls.pytree import saved_as
 from gaussjax.core.calls.result import Fitted
@@ -131,6 +132,7 @@ class SensorFusion(Fitted):
 
 
 @public
+@padded_fit(passes=32)
 def fuse_sensors(
     readings: Rows, sensors: Labels, *, weights: Weights = None, num_sensors: GroupCount = None
 ) -> SensorFusion:

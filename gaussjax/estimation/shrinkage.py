@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.calls.padding import padded_fit
 from gaussjax.core.calls.public import public
 from gaussjax.core.checks.arguments import NumberOrName, Rows, Weights
 from gaussjax.core.checks.values import check_choice, check_share
@@ -33,6 +34,7 @@ def _goal(cov: Array, target: str | Array) -> Array:
 
 
 @public
+@padded_fit()
 def shrinkage_intensity(
     x: Rows,
     shrinkage: NumberOrName = "ledoit-wolf",

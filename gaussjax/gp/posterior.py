@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.calls.padding import Arguments, Padding, padded_queries, resized
 from gaussjax.core.calls.public import public, public_property
 from gaussjax.core.calls.pytree import saved_as, static
 from gaussjax.core.calls.result import Fitted
@@ -18,7 +19,9 @@ from gaussjax.core.checks.rounding import eps, given_eps
 from gaussjax.core.checks.shapes import expect_columns, expect_shape
 from gaussjax.core.checks.values import all_finite
 from gaussjax.core.numerics.floats import nonzero
+from gaussjax.core.transforms import tuning
 from gaussjax.core.transforms.blocks import map_in_blocks
+from gaussjax.core.transforms.host import is_movable
 from gaussjax.distributions.gaussian import Gaussian
 from gaussjax.distributions.prediction import Prediction
 from gaussjax.gp.faults import GPFault
@@ -27,6 +30,13 @@ from gaussjax.gp.solvers.base import Solution, Solver, State, Training
 from gaussjax.gp.trend import Design, FittedTrend, Trend
 from gaussjax.kernels import Kernel
 from gaussjax.kernels.faults import KernelFault
+
+
+def _query_length(n: int, d: int, given: Arguments) -> int:
+    """A query has a kernel with each training row, and a share of a triangular solve."""
+    solver = given["self"]._gp.solver
+    side = solver.matrix_side(solver.padded_length(given["self"]._row_count))
+    return tuning.padded_length(n, side * (d + side // 32))
 
 
 @saved_as("gp.Posterior")
@@ -61,6 +71,7 @@ class Posterior[P: Prior](Fitted):
         return self._trend.gaussian()
 
     @public
+    @Padding(_query_length, answers=0, also=("weights",))
     def predict(self, x: UncheckedRows, weights: Parameter = None) -> Prediction:
         """The mean and variance at each new row, in memory linear in their number.
 
@@ -89,6 +100,7 @@ class Posterior[P: Prior](Fitted):
         return self._prediction(jnp.where(usable, mean, 0), var, weights)
 
     @public
+    @Padding(_query_length, answers=0)
     def components(self, x: Rows) -> tuple[Prediction, ...]:
         """A prediction at ``x`` for each term of a sum of kernels, such as a drift and a season.
 
@@ -124,6 +136,7 @@ class Posterior[P: Prior](Fitted):
         return self._gp._joint(x, mean, cov, noisy)
 
     @public
+    @Padding(lambda n, _, given: given["self"]._gp.solver.padded_length(n), also=("self",))
     def loo(self) -> Prediction:
         """The prediction for each training row from all the others, in closed form.
 
@@ -241,6 +254,32 @@ class Posterior[P: Prior](Fitted):
         )
 
     @property
+    def _row_count(self) -> int:
+        return len(self._x)
+
+    @property
+    def _is_resizable(self) -> bool:
+        return all(map(is_movable, jax.tree.leaves(self)))
+
+    def _resized(self, rows: int) -> Self:
+        if rows == len(self._x):
+            return self
+        (x, y), weights = (
+            resized((self._x, self._y), rows),
+            resized(self._weights, rows, zeros=True),
+        )
+        both = self._coefficients, self._trend and self._trend.alphas
+        state, (coefficients, alphas) = self._gp.solver.resized(self._state, both, rows)
+        trend = self._trend and self._trend._with(alphas=alphas)
+        return self._with(
+            _x=x, _y=y, _weights=weights, _coefficients=coefficients, _state=state, _trend=trend
+        )
+
+    def _for_queries(self) -> Self:
+        padded = len(self._x) and self._is_resizable
+        return self._resized(self._gp.solver.padded_length(len(self._x))) if padded else self
+
+    @property
     def _data(self) -> Training:
         return self._gp._training(self._x, self._weights)
 
@@ -333,6 +372,7 @@ class SamplePath(Fitted):
     features: int = static()
 
     @public
+    @padded_queries(lambda path: path.features)
     def __call__(self, x: Rows) -> Array:
         """The function's value at each row of ``x``.
 

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from gaussjax.core.calls.model import ArrayField, Function, positive
+from gaussjax.core.calls.padding import Arguments, Padding
 from gaussjax.core.calls.public import public
 from gaussjax.core.calls.pytree import saved_as
 from gaussjax.core.checks.arguments import Rows, Targets, Weights
@@ -28,12 +29,18 @@ else:
     Mean = ArrayLike | Trend | Callable[[Array], ArrayLike] | None
 
 
+def _length(n: int, _: int, given: Arguments) -> int:
+    length, capacity = given["self"].solver.padded_length(n), given.get("capacity")
+    return length if capacity is None else min(length, capacity)
+
+
 class Process(Prior):
     """What ``GP`` and ``SparseGP`` have in common."""
 
     _called = "GP or a SparseGP"
 
     @public
+    @Padding(_length)
     def log_evidence(self, x: Rows, y: Targets, *, weights: Weights = None) -> Array:
         """``log N(y | mean, K + noise / weights)``, or for a sparse GP its lower bound.
 
@@ -56,6 +63,7 @@ class Process(Prior):
         return value
 
     @public
+    @Padding(_length)
     def condition(
         self, x: Rows, y: Targets, *, weights: Weights = None, capacity: int | None = None
     ) -> Posterior[Self]:
@@ -149,7 +157,7 @@ class SparseGP(Process):
 
     @property
     def solver(self) -> Solver:
-        return Sparse(self.inducing.reshape(len(self.inducing), -1))
+        return Sparse(self.inducing)
 
     def _check(self, x: Array) -> None:
         d = x.shape[1]

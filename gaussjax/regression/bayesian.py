@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.calls.padding import padded_fit, padded_queries
 from gaussjax.core.calls.public import public, public_property
 from gaussjax.core.calls.pytree import saved_as
 from gaussjax.core.checks.arguments import (
@@ -72,6 +73,7 @@ class BayesianFit(LinearFit):
         return Gaussian._of(mean, Dense(triangularise(root, singular=singular)), singular)
 
     @public
+    @padded_queries(lambda fit: len(fit._centre))
     def predictive(self, x: Rows) -> Prediction:
         """The posterior mean ``zᵀm`` and variance ``zᵀ S z`` at each row z of ``x``.
 
@@ -97,6 +99,7 @@ class BayesianFit(LinearFit):
         return Prediction(mean, var, var + self.noise)
 
     @public
+    @padded_fit()
     def update(self, x: UncheckedRows, y: Targets, *, weights: Weights = None) -> "BayesianFit":
         """The fit after these rows too, with the same ``prior`` and ``noise``.
 
@@ -135,6 +138,7 @@ def _fit(
 
 
 @public
+@padded_fit()
 def bayesian_regression(
     x: UncheckedRows,
     y: Targets,

@@ -5,8 +5,10 @@ from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
+from gaussjax.core.calls.padding import padded_queries
 from gaussjax.core.calls.public import public
 from gaussjax.core.calls.pytree import Pytree, saved_as, static
 from gaussjax.core.calls.result import Fitted
@@ -154,6 +156,7 @@ class LinearFit(Fitted):
     _level: Array
 
     @public
+    @padded_queries(lambda fit: np.size(vars(fit)["intercept"]), answers=-1)
     def predict(self, x: UncheckedRows) -> Array:
         """The fitted value, ``intercept + x @ coef``, at each row of ``x``.
 

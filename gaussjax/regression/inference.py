@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.calls.padding import padded_fit, padded_queries
 from gaussjax.core.calls.public import public, public_property
 from gaussjax.core.calls.pytree import saved_as, static
 from gaussjax.core.checks.arguments import Data, Parameter, Rows, Weights
@@ -173,6 +174,7 @@ class OLSFit(LinearFit):
         return FTest(statistic, f_tail(statistic, count, df))
 
     @public
+    @padded_queries(lambda fit: len(fit._centre))
     def predictive(self, x: Rows) -> Prediction:
         """Fitted values, with Student-t confidence (``latent_``) and prediction intervals.
 
@@ -196,6 +198,7 @@ class OLSFit(LinearFit):
         return Prediction(mean, var, var + self.rss / self._df(), self._df())
 
     @public
+    @padded_fit(answers=0)
     def leverage(self, x: Rows, *, weights: Weights = None) -> Array:
         """The diagonal of the hat matrix, ``hᵢ = wᵢ xᵢᵀ inv(Xᵀ W X) xᵢ``.
 

@@ -40,7 +40,7 @@ class Spectrum(NamedTuple):
                 system, values, vectors, rounding, values > rounding, design.target @ vectors
             )
         values, vectors, rounding = directions(
-            root.upper / scale, len(design.x), system.offsets / scale
+            root.upper / scale, design.count, system.offsets / scale
         )
         rank = rarely(~root.clear, lambda: _rank(system, root.upper), jnp.int32(len(values)))
         null = jnp.arange(len(values)) >= rank
@@ -79,7 +79,7 @@ class Spectrum(NamedTuple):
 def _rank(system: Tall, upper: Array) -> Array:
     """That of the standardised columns. In raw units, an SVD's own error can pass for a value."""
     unit = 1 / nonzero(jnp.linalg.norm(upper, axis=0))
-    values, _, rounding = directions(upper * unit, len(system.design.x), system.offsets * unit)
+    values, _, rounding = directions(upper * unit, system.design.count, system.offsets * unit)
     return (values > ARITHMETIC_MARGIN * rounding).sum(dtype=jnp.int32)
 
 
@@ -92,7 +92,9 @@ def _one_by_one(_: Array, system: Tall | Wide, penalties: Array) -> Array:
     def one(penalty: Array) -> Array:
         root, gram = system.root(penalty)
         norms = nonzero(jnp.sqrt(jnp.diag(gram)))
-        basis = whitening(root, gram, norms, max(system.design.x.shape)).matrix
+        basis = whitening(
+            root, gram, norms, jnp.maximum(system.design.count, system.design.x.shape[1])
+        ).matrix
         if isinstance(system, Wide):
             return _of_wide(system, basis - system.idle @ basis, jnp.ones_like(basis[:, :1]))[0]
         hat = Hat(system.design, basis, basis @ (system.cross @ basis), penalty * system.scale**2)

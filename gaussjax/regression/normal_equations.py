@@ -68,7 +68,7 @@ class Tall(NamedTuple):
         blur = self.blur(root, spacing, penalty == 0)
         _require_above_rounding(self.design, jnp.diag(self.gram), blur)
         norms = nonzero(jnp.sqrt(jnp.diag(gram)))
-        found = whitening(root, gram, norms, len(self.design.x), self.offsets, blur)
+        found = whitening(root, gram, norms, self.design.count, self.offsets, blur)
         require(
             found.doubtful < 0, RegressionFault.NEARLY_DEPENDENT, jnp.maximum(found.doubtful, 0)
         )

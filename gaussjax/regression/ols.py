@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.calls.padding import padded_fit
 from gaussjax.core.calls.public import public
 from gaussjax.core.checks.arguments import Targets, UncheckedRows, Weights
 from gaussjax.core.checks.rounding import eps, given_eps
@@ -25,6 +26,7 @@ __all__ = ["FTest", "OLSFit", "ols"]
 
 
 @public
+@padded_fit()
 def ols(
     x: UncheckedRows,
     y: Targets,

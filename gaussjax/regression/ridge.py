@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.calls.padding import padded_fit
 from gaussjax.core.calls.public import public
 from gaussjax.core.calls.pytree import saved_as
 from gaussjax.core.checks.arguments import Parameter, Targets, UncheckedRows, Weights
@@ -53,6 +54,7 @@ class RidgeCVFit(RidgeFit):
 
 
 @public
+@padded_fit()
 def ridge(
     x: UncheckedRows,
     y: Targets,
@@ -100,6 +102,7 @@ def _solve(system: Tall | Wide, squares: Array, penalty: Array) -> dict[str, Any
 
 
 @public
+@padded_fit(passes=4)
 def ridge_cv(
     x: UncheckedRows,
     y: Targets,

@@ -51,7 +51,7 @@ def telling_rounding(design: Design, spacing: float) -> Array:
     norms = jnp.linalg.norm(upper, axis=0)
     unit = jnp.where(norms > 0, 1 / norms, 0)
     offsets = jnp.sqrt(shrunk.weights.sum()) * jnp.abs(shrunk.centre)
-    values, vectors, arithmetic = directions(upper * unit, len(x), offsets * unit)
+    values, vectors, arithmetic = directions(upper * unit, (weights > 0).sum(), offsets * unit)
     usual = rounding_along(vectors, column_rounding(x, shrunk.weights, spacing) * unit)[1]
     tells = ((values < DATA_MARGIN * usual) & (usual > arithmetic + 4 * eps(x) * values[0])).any()
     return jnp.where(tells & (norms > 0), column_rounding(x, weights, spacing), 0)

@@ -1,6 +1,5 @@
 """What every estimator does on the way into the core and out of it."""
 
-import math
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -13,30 +12,18 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 import gaussjax as gj
+from gaussjax.core.calls.padding import resized
 from gaussjax.core.checks.arrays import ArrayLike
+from gaussjax.core.transforms import tuning
 from gaussjax.core.transforms.float64 import on_host
 
 # The core refuses NaN itself, in a pass that it makes anyway.
 AS_FLOATS: dict[str, Any] = {"dtype": np.float64, "ensure_all_finite": False}
-_ALIGNMENT = 64  # bytes; JAX copies an array that does not start at a multiple of this
-_FLOAT_BYTES = 8
 
 
-def padded_length(n: int) -> int:
-    """What n rows are padded to: a power of 2 for few, and at most an eighth more for many."""
-    step = max(1 << (n - 1).bit_length(), 32)
-    step = step if step <= 256 else step // 16
-    return -(-n // step) * step
-
-
-def pad(rows: np.ndarray, fill: float | None = None) -> np.ndarray:
-    """A longer copy, by default ending in the last row. It is aligned, so JAX takes it as it is."""
-    shape = (padded_length(len(rows)), *rows.shape[1:])
-    space = np.empty(math.prod(shape) + _ALIGNMENT // _FLOAT_BYTES)
-    start = -space.ctypes.data % _ALIGNMENT // _FLOAT_BYTES
-    padded = space[start : start + math.prod(shape)].reshape(shape)
-    padded[: len(rows)], padded[len(rows) :] = rows, rows[-1] if fill is None else fill
-    return padded
+def padded(rows: np.ndarray, columns: int, zeros: bool = False) -> np.ndarray:
+    """For a call under ``vmap`` or ``jit``, which the core does not pad. Weights get ``zeros``."""
+    return on_host(resized(rows, tuning.padded_length(len(rows), columns), zeros))
 
 
 def in_float64[Answer](function: Callable[..., Answer], *args: object) -> Answer:
@@ -46,13 +33,13 @@ def in_float64[Answer](function: Callable[..., Answer], *args: object) -> Answer
 
 
 class Estimator(BaseEstimator, ABC):
-    """Pads the rows, fits a gaussjax model to them, and keeps it as ``model_``."""
+    """Fits a gaussjax model, and keeps it as ``model_``."""
 
     model_: Any
 
     @abstractmethod
     def _fit(self, x: np.ndarray, y: Any, weights: np.ndarray) -> Any:
-        """The model for these rows, in which the padding has weight 0."""
+        """The model for these rows."""
 
     @abstractmethod
     def _attributes(self, model: Any) -> dict[str, Any]:
@@ -61,9 +48,9 @@ class Estimator(BaseEstimator, ABC):
     def _train(
         self, x: np.ndarray, y: np.ndarray | None, sample_weight: ArrayLike | None = None
     ) -> Self:
-        weights = pad(_weights(sample_weight, len(x)), 0)
+        weights = _weights(sample_weight, len(x))
         with jax.enable_x64(True):
-            self.model_ = model = self._fit(pad(x), y if y is None else pad(y), weights)
+            self.model_ = model = self._fit(x, y, weights)
         # Several targets are a batch, which cannot raise by itself.
         statuses = on_host(model._status)
         if statuses.any():
@@ -82,14 +69,12 @@ class Estimator(BaseEstimator, ABC):
 
     def _ask(self, question: Callable[[Any, np.ndarray], Any], x: ArrayLike) -> Any:
         """``question(model, x)``, whose answers have one entry for each row."""
-        rows = self._rows(x)
-        padded = in_float64(question, self.model_, pad(rows))
-        return jax.tree.map(lambda part: part[: len(rows)], padded)
+        return in_float64(question, self.model_, self._rows(x))
 
 
 def _weights(sample_weight: ArrayLike | None, n: int) -> np.ndarray:
     if sample_weight is None or np.isscalar(sample_weight):
-        return np.full(n, 1 if sample_weight is None else sample_weight)
+        return np.full(n, 1 if sample_weight is None else sample_weight, float)
     weights = check_array(
         sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
     )

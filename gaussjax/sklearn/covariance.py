@@ -10,7 +10,7 @@ from sklearn.utils.validation import validate_data
 
 import gaussjax as gj
 from gaussjax.core.checks.arrays import ArrayLike
-from gaussjax.sklearn.base import AS_FLOATS, Estimator
+from gaussjax.sklearn.base import AS_FLOATS, Estimator, padded
 
 
 @functools.partial(jax.jit, static_argnums=2)
@@ -65,6 +65,7 @@ class EmpiricalCovariance(Estimator, sklearn.covariance.EmpiricalCovariance):
 
     def _fit(self, x: np.ndarray, y: None, weights: np.ndarray) -> gj.Gaussian:
         rule = self._shrinkage if isinstance(self._shrinkage, str) else None
+        x, weights = padded(x, x.shape[1]), padded(weights, x.shape[1], zeros=True)
         share, gaussian = _shrunk(x, weights, rule, None if rule else self._shrinkage)
         if rule:
             self.shrinkage_ = float(share)

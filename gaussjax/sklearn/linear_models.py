@@ -13,7 +13,8 @@ from sklearn.utils.validation import validate_data
 import gaussjax as gj
 from gaussjax.core.calls.result import Result
 from gaussjax.core.checks.arrays import ArrayLike
-from gaussjax.sklearn.base import AS_FLOATS, Estimator
+from gaussjax.core.transforms.float64 import on_host
+from gaussjax.sklearn.base import AS_FLOATS, Estimator, padded
 
 
 class _Regressor(RegressorMixin, Estimator):
@@ -29,7 +30,11 @@ class _Regressor(RegressorMixin, Estimator):
         def one(y: ArrayLike) -> Result:
             return self._solve(x, y, weights=weights, intercept=self.fit_intercept)
 
-        return one(y) if y.ndim == 1 else jax.vmap(one)(y.T)
+        if y.ndim == 1:
+            return one(y)
+        if len(x) > (d := x.shape[1]) + 1:
+            x, y, weights = padded(x, d), padded(y, d), padded(weights, d, zeros=True)
+        return jax.vmap(one)(y.T)
 
     @abstractmethod
     def _solve(self, x: np.ndarray, y: ArrayLike, **options: Any) -> Result:
@@ -46,9 +51,10 @@ class _Linear(_Regressor):
 
 
 def _predict(model: Any, x: np.ndarray) -> Any:
-    return (
-        jax.vmap(lambda one: one.predict(x))(model).T if model.coef.ndim > 1 else model.predict(x)
-    )
+    if model.coef.ndim == 1:
+        return model.predict(x)
+    rows = padded(x, x.shape[1])
+    return on_host(jax.vmap(lambda one: one.predict(rows))(model)).T[: len(x)]
 
 
 class LinearRegression(MultiOutputMixin, _Linear):

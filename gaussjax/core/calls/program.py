@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -15,8 +16,15 @@ from gaussjax.core.calls.precision import Precision
 from gaussjax.core.calls.pytree import Pytree
 from gaussjax.core.calls.result import Fitted, Result, is_result, mark, results_in
 from gaussjax.core.checks import arrays, faults
-from gaussjax.core.checks.arguments import DATA_KINDS, Kind, is_training, prepare
+from gaussjax.core.checks.arguments import (
+    DATA_KINDS,
+    Kind,
+    is_training,
+    prepare,
+    refuse_visible_faults,
+)
 from gaussjax.core.checks.rounding import given_as
+from gaussjax.core.transforms import tuning
 from gaussjax.core.transforms.constants import fresh
 from gaussjax.core.transforms.control import skipping_rare_branches
 from gaussjax.core.transforms.devices import partitioned_by_xla
@@ -41,6 +49,8 @@ class Setting(NamedTuple):
     written_out: bool
     skips_rare: bool = False
     can_widen: bool = False
+    overwritten: bool = False  # whether the host has put other rows in place of those of weight 0
+    plain: bool = False
 
 
 class Program:
@@ -55,13 +65,13 @@ class Program:
         )
         self.searches = "max_steps" in parameters
 
-        def traced(setting: Setting, operands: dict[str, Any]) -> tuple[Any, Array]:
-            whole = functools.partial(self._trace_partitioned, setting)
-            return pinned(whole, operands, float64=setting.precision.working == FLOAT64)
+    def compiled(self, setting: Setting, operands: dict[str, Any]) -> tuple[Any, Array]:
+        leaves, structure = jax.tree.flatten(operands)
+        return self._kept(setting, structure, leaves).run(*leaves)
 
-        traced.__name__ = function.__name__
-        self.compiled = jax.jit(traced, static_argnums=0)
-        self.needed_rare: set[Any] = set()  # the settings and shapes of such calls
+    def _kept(self, setting: Setting, structure: Any, leaves: list[Any]) -> "_Compiled":
+        kept = _kept_searches if self.searches else _kept_programs
+        return kept(self, setting, structure, *(getattr(leaf, "shape", ()) for leaf in leaves))
 
     def run(self, setting: Setting, operands: dict[str, Any]) -> tuple[Any, Array]:
         """Run the compiled call, without letting JAX narrow what it needs in float64."""
@@ -85,15 +95,17 @@ class Program:
 
     def _run_plainly(self, setting: Setting, operands: dict[str, Any]) -> tuple[Any, Array]:
         """First without the rare branches, unless running twice would repeat a long search."""
-
-        def program() -> Any:
-            return setting, *map(np.shape, jax.tree.leaves(operands))
-
-        if not (self.searches or (self.needed_rare and program() in self.needed_rare)):
-            result, status = self.compiled(setting._replace(skips_rare=True), operands)
-            if not (on_host(status) == _NEEDS_RARE).any():
+        leaves, structure = jax.tree.flatten(operands)
+        setting = setting._replace(plain=True)
+        usual = self._kept(setting._replace(skips_rare=not self.searches), structure, leaves)
+        if self.training and not usual.has_run:
+            refuse_visible_faults(self.kinds, operands)
+        if not usual.needs_rare:
+            result, status = usual.run(*leaves)
+            usual.has_run = True
+            if self.searches or not (on_host(status) == _NEEDS_RARE).any():
                 return result, status
-            self.needed_rare.add(program())
+            usual.needs_rare = True
         return self.compiled(setting, operands)
 
     def _is_constant(self, operands: dict[str, Any]) -> bool:
@@ -147,7 +159,7 @@ class Program:
                     check_parameters(value)
                 elif isinstance(value, Result):
                     faults.inherit(value._status)
-            prepared = prepare(self.kinds, operands, dtype)
+            prepared = prepare(self.kinds, operands, dtype, setting.overwritten)
             result = self.function(**dict(setting.options) | operands | values | prepared)
             for inner in results_in(result):
                 faults.inherit(inner._status)
@@ -163,6 +175,28 @@ class Program:
                 f"{operands[name]._status.shape}. Make this call under jax.vmap."
             )
         return jax.vmap(lambda one: self._trace(setting, operands | {name: one}))(operands[name])
+
+
+class _Compiled:
+    """A program for one setting and one set of shapes. Once this is dropped, JAX frees its code."""
+
+    def __init__(
+        self, program: Program, setting: Setting, structure: Any, *shapes: tuple[int, ...]
+    ) -> None:
+        def traced(*leaves: Array) -> tuple[Any, Array]:
+            whole = functools.partial(program._trace_partitioned, setting)
+            operands = jax.tree.unflatten(structure, leaves)
+            return pinned(whole, operands, float64=setting.precision.working == FLOAT64)
+
+        traced.__name__ = program.function.__name__
+        largest = max(map(math.prod, shapes), default=0)
+        options = tuning.compiler_options(largest) if setting.plain else None
+        self.run = jax.jit(traced, compiler_options=options)
+        self.has_run = self.needs_rare = False
+
+
+_kept_programs = functools.lru_cache(tuning.KEPT_PROGRAMS)(_Compiled)
+_kept_searches = functools.lru_cache(tuning.KEPT_SEARCHES)(_Compiled)
 
 
 def values_in(operands: dict[str, Any]) -> dict[str, Pytree]:

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from gaussjax.core.calls.names import agreed_columns, check_order, coordinate_names
+from gaussjax.core.calls.padding import Arguments, Padding
 from gaussjax.core.calls.precision import Precision, choose_precision, stated_precision
 from gaussjax.core.calls.program import Program, Setting, values_in
 from gaussjax.core.calls.pytree import Pytree
@@ -17,7 +18,8 @@ from gaussjax.core.checks import faults
 from gaussjax.core.checks.arguments import DATA_KINDS, Kind, accepted_type, as_operand, is_static
 from gaussjax.core.checks.labels import count_labels
 from gaussjax.core.transforms.float64 import FLOAT32, on_host
-from gaussjax.core.transforms.internals import is_traced
+from gaussjax.core.transforms.host import handed_over
+from gaussjax.core.transforms.internals import is_traced, is_transforming
 
 
 def public[**P, T](function: Callable[P, T]) -> Callable[P, T]:
@@ -79,6 +81,7 @@ class _Call:
 
     def __init__(self, function: Callable[..., Any], written_out: bool) -> None:
         self.written_out = written_out
+        self.padding: Padding | None = vars(function).get("padding")
         signature = inspect.signature(function)
         self.signature = signature.replace(
             parameters=[
@@ -147,20 +150,53 @@ class _Call:
                 options.append((name, _hashable(value)))
         check_order(given, self.kinds, columns := agreed_columns(given, self.kinds))
         precision = self._precision(given, operands)
+        # A plain call is on one model, where writing out would only lengthen the compilation.
+        traced = is_traced(operands)
+        columns = columns if self.program.training else coordinate_names(given)
+        setting = Setting(tuple(options), precision, columns, self.written_out and traced)
+        dtypes = self._host_dtypes(given, operands, precision)
+        plain = not (traced or is_transforming())
+        if plain and (found := self._run_padded(setting, given, operands, dtypes)):
+            result, status = found
+        else:
+            result, status = self.program.run(setting, _converted(operands, dtypes, plain))
+        return shown(result, precision.answer == FLOAT32, precision.keeps_digits), status
+
+    def _run_padded(
+        self, setting: Setting, given: Arguments, operands: Arguments, dtypes: dict[str, np.dtype]
+    ) -> tuple[Any, Array] | None:
+        """The result and the status of a plain call, or ``None`` if it is not to be padded."""
+        owner = operands.get("self")
+        if not self.padding or (isinstance(owner, Result) and owner._status.ndim):
+            return None
+        if not (rows := self.padding.rows(self.kinds, given, operands)):
+            return None
+        padded = rows.padded(self.kinds, operands, dtypes)
+        if isinstance(owner, Result) and "self" not in padded:
+            padded["self"] = owner._for_queries()
+        others = {name: value for name, value in operands.items() if name not in padded}
+        setting = setting._replace(
+            options=tuple(option for option in setting.options if option[0] not in padded),
+            overwritten=True,
+        )
+        try:
+            result, status = self.program.run(setting, _converted(others, dtypes, True) | padded)
+        except faults.FaultError:
+            raise
+        except ValueError:  # Without the padding, the message has the shapes that were given.
+            return None
+        return result if rows.length == rows.count else rows.cut(result), status
+
+    def _host_dtypes(
+        self, given: Arguments, operands: Arguments, precision: Precision
+    ) -> dict[str, np.dtype]:
+        """The dtype in which each NumPy argument goes in. Float32 data show that they were so."""
+        dtypes = {}
         for name, kind in self.kinds.items():
             if isinstance(array := operands.get(name), np.ndarray) and kind is not Kind.INTEGERS:
                 single = kind in DATA_KINDS and stated_precision(given[name], array) == FLOAT32
-                with np.errstate(over="ignore"):  # A row of weight 0 may hold anything.
-                    operands[name] = array.astype(
-                        FLOAT32 if single else precision.working, copy=False
-                    )
-        # A plain call is on one model, where writing out would only lengthen the compilation.
-        written_out = self.written_out and is_traced(operands)
-        columns = columns if self.program.training else coordinate_names(given)
-        result, status = self.program.run(
-            Setting(tuple(options), precision, columns, written_out), operands
-        )
-        return shown(result, precision.answer == FLOAT32, precision.keeps_digits), status
+                dtypes[name] = FLOAT32 if single else precision.working
+        return dtypes
 
     def _precision(self, given: dict[str, Any], operands: dict[str, Any]) -> Precision:
         data = {
@@ -169,6 +205,16 @@ class _Call:
             if kind in DATA_KINDS and name in operands
         }
         return choose_precision(data, values_in(operands), self.program.training)
+
+
+def _converted(operands: Arguments, dtypes: dict[str, np.dtype], plain: bool) -> Arguments:
+    def one(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
+        with np.errstate(over="ignore"):  # A row of weight 0 may hold anything.
+            return handed_over(array, dtype) if plain else array.astype(dtype, copy=False)
+
+    return operands | {
+        name: one(operands[name], dtypes[name]) for name in dtypes if name in operands
+    }
 
 
 def _resolved(parameter: inspect.Parameter, function: Callable[..., object]) -> inspect.Parameter:

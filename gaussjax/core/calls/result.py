@@ -1,7 +1,7 @@
 """Values that public calls return, how they show their fields, and how a fault marks them."""
 
 import dataclasses
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -68,6 +68,24 @@ class Result(Pytree):
     @property
     def _batch_shape(self) -> tuple[int, ...]:
         return np.shape(self._status)
+
+    @property
+    def _row_count(self) -> int:
+        """For a result with a row for each given one, how many it has."""
+        return 0
+
+    @property
+    def _is_resizable(self) -> bool:
+        """Whether those rows can be padded on the host."""
+        return False
+
+    def _resized(self, rows: int) -> Self:
+        """With those rows cut or padded to so many. It is known, and one model."""
+        return self
+
+    def _for_queries(self) -> Self:
+        """One that gives the same answers at new rows, and has one of a few shapes."""
+        return self
 
     @property
     def _always_float64(self) -> bool:

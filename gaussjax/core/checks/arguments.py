@@ -17,7 +17,7 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from gaussjax.core.checks.arrays import ArrayLike, as_array
-from gaussjax.core.checks.faults import InputFault, require
+from gaussjax.core.checks.faults import FaultError, InputFault, require, status_of
 from gaussjax.core.checks.shapes import BATCH_HINT, expect_shape
 from gaussjax.core.checks.values import all_finite
 from gaussjax.core.transforms.devices import row_at
@@ -124,8 +124,13 @@ def as_operand(name: str, kind: Kind, value: object) -> Any:
     }
 
 
-def prepare(kinds: dict[str, Kind], given: dict[str, Any], dtype: DTypeLike) -> dict[str, Any]:
-    """Cast, shape, mask and check the arrays in ``given``, which omits those that are ``None``."""
+def prepare(
+    kinds: dict[str, Kind], given: dict[str, Any], dtype: DTypeLike, overwritten: bool
+) -> dict[str, Any]:
+    """Cast, shape, mask and check the arrays in ``given``, which omits those that are ``None``.
+
+    Rows of weight 0 may already be ``overwritten``, in which case their lengths agree too.
+    """
     arrays = {
         name: _shaped(name, kinds[name], given[name], dtype) for name in kinds if name in given
     }
@@ -133,7 +138,7 @@ def prepare(kinds: dict[str, Kind], given: dict[str, Any], dtype: DTypeLike) -> 
         require(
             (arrays["weights"] >= 0) & (arrays["weights"] < jnp.inf), InputFault.NEGATIVE, "weights"
         )
-    if is_training(kinds):
+    if is_training(kinds) and not overwritten:
         arrays |= _training_rows(kinds, arrays)
     for name, array in arrays.items():
         kind = kinds[name]
@@ -145,6 +150,24 @@ def prepare(kinds: dict[str, Kind], given: dict[str, Any], dtype: DTypeLike) -> 
         elif kind in (Kind.DATA, Kind.PARAMETER, Kind.NUMBER_OR_NAME):
             require(jnp.isfinite(array), InputFault.PARAMETER_NOT_FINITE, name)
     return arrays
+
+
+def refuse_visible_faults(kinds: dict[str, Kind], given: dict[str, Any]) -> None:
+    """Raise for NaN in training rows on the host, as their program would once it was compiled."""
+    order = (Kind.ROWS, Kind.TARGETS), (Kind.UNCHECKED_ROWS,)
+    names = [name for group in order for name in kinds if kinds[name] in group]
+    arrays, weights = [given[name] for name in names], given.get("weights")
+    arrays += [] if weights is None else [weights]
+    if not all(isinstance(array, np.ndarray) and array.ndim for array in arrays):
+        return
+    if len(set(map(len, arrays))) > 1 or (weights is not None and weights.ndim > 1):
+        return
+    if weights is not None and not ((weights >= 0) & (weights < np.inf)).all():
+        raise FaultError(status_of(InputFault.NEGATIVE, "weights"))
+    for name in names:
+        finite = np.isfinite(given[name])
+        if not finite.all() and (weights is None or not finite[weights != 0].all()):
+            raise FaultError(status_of(InputFault.NOT_FINITE, name))
 
 
 def _shaped(name: str, kind: Kind, array: Array, dtype: DTypeLike) -> Array:

@@ -1,6 +1,5 @@
 """Square roots of a Gram matrix: from the matrix where that keeps enough digits, else by QR."""
 
-import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -90,14 +89,16 @@ class Directions(NamedTuple):
     rounding: Array
 
 
-def directions(upper: Array, rows: int, offsets: Any = 0) -> Directions:
+def directions(upper: Array, rows: int | Array, offsets: Any = 0) -> Directions:
     """Decompose the root of so many rows. ``offsets`` is what centring took from each column."""
     norms = jnp.linalg.norm(upper, axis=0)
     # With the long columns first, the short ones keep their digits.
     order = jnp.argsort(-norms)
     _, values, turned = decompose(jnp.linalg.svd, upper[:, order], full_matrices=False)
     vectors = turned.T[jnp.argsort(order)]
-    reach = (min(max(math.sqrt(rows) / 4, 4), 24) * norms + offsets / 2) @ jnp.abs(vectors)
+    reach = (
+        jnp.clip(jnp.sqrt(rows) / 4, 4, 24).astype(norms.dtype) * norms + offsets / 2
+    ) @ jnp.abs(vectors)
     return Directions(values, vectors, eps(upper) * reach)
 
 
@@ -127,7 +128,7 @@ def may_be_rounding(root: Root, blur: Array) -> Array:
 
 
 def whitening(
-    root: Root, gram: Array, scale: Array, rows: int, offsets: Any = 0, blur: Any = 0
+    root: Root, gram: Array, scale: Array, rows: int | Array, offsets: Any = 0, blur: Any = 0
 ) -> Whitening:
     """Invert a root. Rank, and the pseudoinverse, are those of the columns divided by ``scale``.
 

@@ -15,6 +15,11 @@ ONE_LOOP = 550  # operations that XLA fuses without repeating much of the work
 STAGE = 100  # the fewest operations between the points at which a longer program stores its values
 UNROLLED_ENTRIES = 24  # of an observation matrix; with more, a loop compiles much sooner
 
+# A program holds memory, and some of the 65,530 maps of it that Linux allows a process.
+KEPT_PROGRAMS, KEPT_SEARCHES = 256, 24
+COPIED_ENTRIES = 2**19  # by one thread at a time
+MOVABLE_ENTRIES = 2**20  # of a device's array, up to which a plain call pads it on the host
+
 FEW_ENTRIES = 4096  # A test of each is then cheaper than a sum or a branch.
 GRAM_SCHMIDT_COLUMNS = 32  # With more, the library's QR is much the faster.
 MANY_ROWS = 2048  # A scatter matrix of so many is faster to form than to avoid.
@@ -80,3 +85,30 @@ def tiles_at_once(size: int) -> bool:
 def penalties_at_once(stored_gram: bool) -> int:
     """How many the lasso solves together. More make faster products, but start further off."""
     return 10 if on_cpu() else 128 if stored_gram else 25
+
+
+def padded_length(n: int, work: int) -> int:
+    """What a plain call pads n rows to, if each takes about ``work`` operations.
+
+    The padding takes a tenth of a millisecond or so, or else at most a quarter of the time.
+    """
+    least = min(_power_of_two_above(2**15 // max(work, 1)), 4096)
+    steps_in_an_octave = 1 if n * work <= 2**17 else 4 if n * work <= 2**19 else 16
+    step = max(_power_of_two_above(n) // (2 * steps_in_an_octave), 1)
+    return max(-(-n // step) * step, least)
+
+
+def padded_side(n: int) -> int:
+    """Likewise where the work is cubic. Beyond 2,048 rows, compiling is the lesser cost."""
+    step = max(_power_of_two_above(n) // (8 if n <= 1024 else 16), 32)
+    return -(-n // step) * step if n <= 2048 else n
+
+
+def _power_of_two_above(n: int) -> int:
+    return 1 << max(n - 1, 0).bit_length()
+
+
+def compiler_options(largest_array: int) -> dict[str, str]:
+    """For a plain call. Splitting short sums into trees takes a fifth of its compilation."""
+    small = largest_array <= 2**16 and on_cpu()
+    return {"xla_disable_hlo_passes": "tree_reduction_rewriter"} if small else {}

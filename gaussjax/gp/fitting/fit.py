@@ -1,11 +1,13 @@
 """Choosing a Gaussian process's hyperparameters by marginal likelihood."""
 
 from collections.abc import Iterable
+from typing import Self
 
 import jax.numpy as jnp
 import optax
 from jax import Array
 
+from gaussjax.core.calls.padding import Arguments, Padding
 from gaussjax.core.calls.public import public
 from gaussjax.core.calls.pytree import saved_as
 from gaussjax.core.calls.result import Fitted
@@ -14,6 +16,7 @@ from gaussjax.core.checks.arguments import Bounds, Integers, Rows, Targets, Weig
 from gaussjax.core.checks.arrays import ArrayLike
 from gaussjax.core.checks.faults import require
 from gaussjax.core.checks.values import check_choice, check_rows
+from gaussjax.core.transforms import tuning
 from gaussjax.core.transforms.internals import is_traced
 from gaussjax.distributions.prediction import Prediction
 from gaussjax.gp.faults import GPFault
@@ -66,6 +69,9 @@ class GPFit(Fitted):
         """
         return self.posterior.predict(x, weights)
 
+    def _resized(self, rows: int) -> Self:
+        return self._with(posterior=vars(self)["posterior"]._resized(rows))
+
     def __repr__(self) -> str:
         share = self.coarseness
         if share is None or is_traced(share) or share.ndim or not share > _COARSE:
@@ -76,7 +82,14 @@ class GPFit(Fitted):
         )
 
 
+def _length(n: int, _: int, given: Arguments) -> int:
+    if inducing := given["num_inducing"]:  # They are chosen among the rows.
+        return tuning.padded_length(n, 16 * inducing) if inducing < n else n
+    return given["gp"].solver.padded_length(n) if given["gp"] else tuning.padded_side(n)
+
+
 @public
+@Padding(_length)
 def fit_gp(
     x: Rows,
     y: Targets,

@@ -138,6 +138,17 @@ class Solver(ABC):
     def check_memory(self, rows: int) -> None:  # noqa: B027
         """Raise a ``ValueError`` if the device cannot hold the work on so many rows."""
 
+    def padded_length(self, rows: int) -> int:
+        """What a plain call pads so many training rows to. To pad, define ``resized`` too."""
+        return rows
+
+    def resized[T](self, state: State, coefficients: T, rows: int) -> tuple[State, T]:
+        """On the host, for so many rows: those that come or go are last, and have weight 0.
+
+        ``coefficients`` is a pytree of such arrays, which may have a further last axis.
+        """
+        return state, coefficients
+
     def for_single_use(self) -> "Solver":
         """One that gives the same answers, and would rather compile soon than run fast."""
         return self

@@ -9,14 +9,17 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
+from gaussjax.core.calls.padding import resized
 from gaussjax.core.calls.pytree import saved_as
 from gaussjax.core.checks.memory import refuse_oversized
 from gaussjax.core.numerics.floats import LOG_2PI, nonzero
 from gaussjax.core.numerics.lapack import solve_lower
 from gaussjax.core.numerics.linalg import invert_lower, times, whiten_queries
-from gaussjax.core.transforms.float64 import FLOAT64
+from gaussjax.core.transforms import tuning
+from gaussjax.core.transforms.float64 import FLOAT64, on_device, on_host
 from gaussjax.gp.solvers import evidence
 from gaussjax.gp.solvers.base import Solution, Solver, Training
 from gaussjax.gp.solvers.tiles import Grid
@@ -110,6 +113,16 @@ class Exact(Solver):
         start = _Growing(before.state.factor, before.coefficients, before.log_evidence, used)
         end, _ = jax.lax.scan(step, start, (new.x, new_y, new.weights))
         return Solution(end.log_evidence, end.alpha, Cholesky(before.state.order, end.factor))
+
+    def padded_length(self, rows: int) -> int:
+        return tuning.padded_side(rows)
+
+    def resized[T](self, state: Cholesky, coefficients: T, rows: int) -> tuple[Cholesky, T]:
+        kept = min(rows, len(state.order))
+        order, factor = np.arange(rows, dtype=np.int32), np.eye(rows)
+        order[:kept] = on_host(state.order)[:kept]
+        factor[:kept, :kept] = on_host(state.factor)[:kept, :kept]
+        return Cholesky(*on_device((order, factor))), resized(coefficients, rows, zeros=True)
 
     def check_memory(self, rows: int) -> None:
         remedy = "For more, use gj.SparseGP, as gj.fit_gp(x, y, num_inducing=256) does."

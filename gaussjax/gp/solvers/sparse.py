@@ -61,9 +61,13 @@ class InducingFactors(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Sparse(Solver):
-    """Its coefficients are the weights of kernels at the inducing ``points``."""
+    """Its coefficients are the weights of kernels at the ``inducing`` points."""
 
-    points: Array
+    inducing: Array
+
+    @property
+    def points(self) -> Array:
+        return self.inducing.reshape(len(self.inducing), -1)
 
     def condition(self, data: Training, y: Array) -> Solution:
         prior = data.kernel.evaluate_matrix(self.points, self.points)
@@ -84,7 +88,7 @@ class Sparse(Solver):
         self, data: Training, state: InducingFactors, coefficients: Array, y: Array
     ) -> tuple[Array, Array, Array]:
         moments = functools.partial(self._moments, state, coefficients, data.kernel)
-        mean, unexplained, uncertain = map_in_blocks(moments, data.x, len(self.points))
+        mean, unexplained, uncertain = map_in_blocks(moments, data.x, len(self.inducing))
         leverage = uncertain * data.weights / data.noise
         inflation = 1 / nonzero(1 - leverage)
         precisions = (1 - leverage) * data.weights / data.noise
@@ -101,7 +105,7 @@ class Sparse(Solver):
             residuals = rows[1] - data.kernel.evaluate_matrix(rows[0], self.points) @ alphas
             return residuals.T @ (weights[:, None] * residuals)
 
-        rows = (data.x, columns), data.weights, len(self.points)
+        rows = (data.x, columns), data.weights, len(self.inducing)
         cross = solve_lower(state.factor, sum_in_blocks(crossed, *rows))
         fits = solve_factored(state.inner, cross / data.noise)
         alphas = solve_lower(state.factor, fits, transpose=True)
@@ -125,16 +129,19 @@ class Sparse(Solver):
         prior_draw: Callable[[Array], Array],
     ) -> Array:
         """From the prior draw's whitened inducing values to a draw of the posterior's."""
-        white = jax.random.normal(key, (len(self.points),), self.points.dtype)
+        white = jax.random.normal(key, (len(self.inducing),), self.points.dtype)
         wanted = solve_lower(state.inner, white, transpose=True)
         drawn = solve_lower(state.factor, prior_draw(self.points))
         return solve_lower(state.factor, wanted - drawn, transpose=True)
 
     def matrix_side(self, rows: int | Array) -> int:
-        return len(self.points)
+        return len(self.inducing)
+
+    def padded_length(self, rows: int) -> int:
+        return tuning.padded_length(rows, 16 * len(self.inducing))
 
     def check_memory(self, rows: int) -> None:
-        refuse_oversized("A sparse GP", len(self.points), FLOAT64, 12, "inducing points")
+        refuse_oversized("A sparse GP", len(self.inducing), FLOAT64, 12, "inducing points")
 
     def _moments(
         self, state: InducingFactors, alpha: Array, kernel: Kernel, x: Array

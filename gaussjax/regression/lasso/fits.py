@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from gaussjax.core.calls.padding import padded_fit
 from gaussjax.core.calls.public import public
 from gaussjax.core.calls.pytree import saved_as
 from gaussjax.core.checks.arguments import (
@@ -77,6 +78,7 @@ class LassoCVFit(LassoFit):
 
 
 @public
+@padded_fit()
 def lasso(
     x: UncheckedRows,
     y: Targets,
@@ -122,6 +124,7 @@ def lasso(
 
 
 @public
+@padded_fit()
 def lasso_path(
     x: UncheckedRows,
     y: Targets,
@@ -154,6 +157,7 @@ def lasso_path(
 
 
 @public
+@padded_fit()
 def lasso_cv(
     x: UncheckedRows,
     y: Targets,
