@@ -1,7 +1,7 @@
 """scikit-learn estimators over the functional core.
 
-They compute in float64 whatever JAX's settings are, and pad rows to a few sizes, so that folds
-share their compiled code. The gaussjax value behind a fitted estimator is its ``model_``.
+They compute in float64 whatever JAX's settings are. The gaussjax value behind a fitted estimator
+is its ``model_``.
 """
 
 try:
