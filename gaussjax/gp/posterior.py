@@ -39,6 +39,11 @@ def _query_length(n: int, d: int, given: Arguments) -> int:
     return tuning.padded_length(n, side * (d + side // 32))
 
 
+_on_padded_rows = Padding(
+    lambda n, _, given: given["self"]._gp.solver.padded_length(n), also=("self",)
+)
+
+
 @saved_as("gp.Posterior")
 class Posterior[P: Prior](Fitted):
     """A Gaussian process conditioned on data.
@@ -59,11 +64,13 @@ class Posterior[P: Prior](Fitted):
     _missed: Array | None = dataclasses.field(default=None, kw_only=True)
 
     @public_property
+    @_on_padded_rows
     def gp(self) -> P:
         """The prior."""
         return self._gp
 
     @public_property
+    @_on_padded_rows
     def trend(self) -> Gaussian:
         """The posterior of a ``Trend``'s coefficients: the intercept, and then each slope."""
         if self._trend is None:
@@ -118,6 +125,9 @@ class Posterior[P: Prior](Fitted):
         return tuple(Prediction(mean, var, var + self._gp.noise) for mean, var in moments)
 
     @public
+    @Padding(
+        lambda n, *_: n
+    )  # The answer has the shape of x, so only the training rows are padded.
     def joint(self, x: Rows, noisy: bool = False) -> Gaussian:
         """The posterior over the function at ``x``, or over new observations if ``noisy``.
 
@@ -136,7 +146,7 @@ class Posterior[P: Prior](Fitted):
         return self._gp._joint(x, mean, cov, noisy)
 
     @public
-    @Padding(lambda n, _, given: given["self"]._gp.solver.padded_length(n), also=("self",))
+    @_on_padded_rows
     def loo(self) -> Prediction:
         """The prediction for each training row from all the others, in closed form.
 
@@ -195,6 +205,7 @@ class Posterior[P: Prior](Fitted):
         return posterior
 
     @public
+    @_on_padded_rows
     def sample_path(self, key: Array, features: int = 1024) -> "SamplePath":
         """A draw of the function, which can be evaluated and differentiated anywhere.
 
@@ -389,6 +400,12 @@ class SamplePath(Fitted):
         values = self._prior_draw(x) + posterior._mean(x)
         require(jnp.isfinite(values), KernelFault.FUNCTION_NOT_FINITE)
         return values
+
+    def _resized(self, rows: int) -> Self:
+        return self._with(_posterior=self._posterior._resized(rows))
+
+    def _for_queries(self) -> Self:
+        return self._with(_posterior=self._posterior._for_queries())
 
     def _prior_draw(self, x: Array) -> Array:
         key = jax.random.wrap_key_data(self._key, impl="threefry2x32")

@@ -4,7 +4,6 @@ Each number is split into a coarse part on a grid and a small rest. Sums of prod
 parts are exact, so only the rest is rounded, and ordinary matrix products do all the work.
 """
 
-import math
 from typing import NamedTuple
 
 import jax
@@ -33,10 +32,10 @@ class _Pass(NamedTuple):
     number: Array
 
 
-def _grid(size: Array, terms: int) -> Array:
+def _grid(size: Array, terms: Array) -> Array:
     """A power of 2 such that ``terms`` products of its multiples, up to ``size``, sum exactly."""
-    bits = max(int((1 - math.log2(eps(size) * terms)) / 2), 0)
-    return power_of_two_below(nonzero(size)) * 2.0 ** (1 - bits)
+    multiples = jnp.maximum(power_of_two_below(jnp.sqrt(2 / (eps(size) * terms))), 1)
+    return 2 * power_of_two_below(nonzero(size)) / multiples
 
 
 def _split(value: Array, grid: Array) -> tuple[Array, Array]:
@@ -46,7 +45,7 @@ def _split(value: Array, grid: Array) -> tuple[Array, Array]:
 
 def _slopes(design: Design, line: Line, x_size: Array, y_size: Array) -> tuple[Array, Array, Array]:
     """``Xᵀr`` on uncentred columns, the sum of the residuals r, and the RSS."""
-    terms = max(design.x.shape)
+    terms = jnp.maximum(design.count, design.x.shape[1])
     x_grid, y_grid = _grid(x_size, terms), _grid(y_size, terms)
     product_grid = _grid(jnp.abs(line.coef * x_grid).max(), terms)
     coef = jnp.stack(_split(line.coef, product_grid / x_grid))
@@ -64,7 +63,8 @@ def _slopes(design: Design, line: Line, x_size: Array, y_size: Array) -> tuple[A
         return parts @ x, times(weights * whole, x_rest), parts.sum(1), weights @ whole**2
 
     parts, rest, total, rss = sum_in_blocks(block, (design.x, design.y), design.weights)
-    return parts[0] + (parts[1] + rest), total.sum(), rss
+    # XLA would merge total.sum() with the sum over rows, and so mix the exact part with the rest.
+    return parts[0] + (parts[1] + rest), total[0] + total[1], rss
 
 
 def refine(design: Design, coef: Array, whitening: Array, squares: Array, penalty: Array) -> Line:

@@ -69,7 +69,8 @@ class Estimator(BaseEstimator, ABC):
 
     def _ask(self, question: Callable[[Any, np.ndarray], Any], x: ArrayLike) -> Any:
         """``question(model, x)``, whose answers have one entry for each row."""
-        return in_float64(question, self.model_, self._rows(x))
+        rows = self._rows(x)  # first, as it checks that there is a model
+        return in_float64(question, self.model_, rows)
 
 
 def _weights(sample_weight: ArrayLike | None, n: int) -> np.ndarray:

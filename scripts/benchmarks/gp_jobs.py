@@ -15,9 +15,9 @@ D = 8
 START = np.log([1.0, *[2.0] * D, 0.05])
 
 
-def data(*shape, slopes=1.0):
+def data(*shape, slopes=1.0, d=D):
     rng = np.random.default_rng(0)
-    x = rng.normal(size=(*shape, D))
+    x = rng.normal(size=(*shape, d))
     return x, np.sin((x * slopes).sum(-1)) + 0.2 * rng.normal(size=shape)
 
 
@@ -44,21 +44,24 @@ def gpjax_model(logs):
     import gpjax
 
     variance, lengthscale, noise = unpack(logs)
-    kernel = gpjax.kernels.Matern52(lengthscale=lengthscale, variance=variance, n_dims=D)
+    kernel = gpjax.kernels.Matern52(
+        lengthscale=lengthscale, variance=variance, n_dims=len(lengthscale)
+    )
     prior = gpjax.gps.Prior(kernel=kernel, mean_function=gpjax.mean_functions.Zero(), jitter=0.0)
     return prior * gpjax.likelihoods.Gaussian(obs_stddev=jnp.sqrt(noise))
 
 
-def sklearn_model(**options):
+def sklearn_model(start=START, **options):
     from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
-    kernel = kernels.ConstantKernel() * kernels.Matern(np.ones(D), nu=2.5) + kernels.WhiteKernel()
-    return GaussianProcessRegressor(kernel.clone_with_theta(START), alpha=0, **options)
+    matern = kernels.Matern(np.ones(len(start) - 2), nu=2.5)
+    kernel = kernels.ConstantKernel() * matern + kernels.WhiteKernel()
+    return GaussianProcessRegressor(kernel.clone_with_theta(start), alpha=0, **options)
 
 
-def gradient_job(batch, n, target):
-    x, y = data(*batch, n)
-    logs = np.tile(START, (*batch, 1))
+def gradient_job(batch, n, target, d=D):
+    (x, y), start = data(*batch, n, d=d), np.append(START[: d + 1], START[-1])
+    logs = np.tile(start, (*batch, 1))
 
     def on_jax(name, evidence):
         step = jax.value_and_grad(evidence)
@@ -106,18 +109,18 @@ def gradient_job(batch, n, target):
         return Contender("GPyTorch", run)
 
     def sklearn():
-        rows = zip(x.reshape(-1, n, D), y.reshape(-1, n), strict=True)
-        models = [sklearn_model(optimizer=None).fit(*pair) for pair in rows]
+        rows = zip(x.reshape(-1, n, d), y.reshape(-1, n), strict=True)
+        models = [sklearn_model(start, optimizer=None).fit(*pair) for pair in rows]
 
         def run():
-            steps = [model.log_marginal_likelihood(START, True, False) for model in models]
+            steps = [model.log_marginal_likelihood(start, True, False) for model in models]
             return [np.array(part) for part in zip(*steps, strict=True)]
 
         return Contender("scikit-learn", run)
 
     peers = [tinygp, gpjax, gpytorch] + [sklearn] * (jax.default_backend() == "cpu")
     size = f"{batch[0]:,} of n = {n}" if batch else f"n = {n:,}"
-    return Job(f"GP evidence and gradient, {size}", target, [ours, *peers])
+    return Job(f"GP evidence and gradient, {size}, d = {d}", target, [ours, *peers])
 
 
 def fit_job(n, label, slopes):
@@ -180,7 +183,7 @@ def jobs(gpu):
         yield from (gradient(8192, 2.5), gradient(7999, 2.5), gradient(2048, 2))
         yield gradient_job((1024,), 128, 2.5)
     else:
-        yield from (gradient(2048, 5), gradient(1999, 2), gradient(256, 3))
+        yield from (gradient(2048, 6), gradient(1531, 5, d=5), gradient(1999, 2), gradient(256, 3))
         yield gradient_job((256,), 64, 3)
     yield fit_job(2000, "equal columns", 1.0)
     yield fit_job(2000, "unequal columns", np.geomspace(1, 0.1, D))

@@ -29,6 +29,8 @@ def gp_answers(gp, x, y, **options):
     posterior = gp.condition(x, y, weights=np.arange(len(x)) % 4 * 1.0, **options)
     state = posterior._coefficients, posterior._state, posterior._weights
     prediction = posterior.predict(x[:3], weights=np.array([1.0, 0, 2]))
+    path = posterior.sample_path(jax.random.key(0), 16)
+    state += path._posterior._coefficients, path(x)
     return state, posterior.loo(), prediction, posterior.components(x), posterior.joint(x[:3]).cov
 
 
@@ -81,11 +83,16 @@ def test_new_row_counts_seldom_compile(compilations, x64_off):
             x, y, _ = table(n, 7)
             gj.ridge(pd.DataFrame(x).to_numpy(), y, 1.0).predict(x)
     assert len(names) == 2
+    key = jax.random.key(0)
     with compilations() as names:
         for n in range(5, 33):
             x, y, _ = table(n)
-            GP.condition(x, y).predict(x).observed_interval()
-    assert 0 < len(names) <= 3
+            posterior = GP.condition(x, y)
+            posterior.predict(x).observed_interval()
+            posterior.sample_path(key)(x[:2])
+            posterior.joint(x[:2])
+            assert posterior.trend.mean.shape == (4,)
+    assert 0 < len(names) <= 7
 
 
 def test_errors_have_the_given_shapes():
