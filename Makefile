@@ -30,7 +30,7 @@ test-all:
 	$(PYTHON) -m venv "$$outside/env"; \
 	"$$outside/env/bin/pip" wheel -q --no-deps -w "$$outside" .; \
 	cp -r tests docs notebooks scripts README.md CHANGELOG.md LICENSE pyproject.toml "$$outside"; cd "$$outside"; \
-	env/bin/pip install -q --no-compile "$$(echo gaussjax-*.whl)[test]"; \
+	env/bin/pip install -q "$$(echo gaussjax-*.whl)[test]"; \
 	$(TEST_ENV) env/bin/pytest $(PARALLEL) -m "" $(ARGS)
 
 # PYTHON must already have JAX for the GPU, and the `test` extra.

@@ -23,11 +23,13 @@ class Case:
     cov: np.ndarray
     point: np.ndarray
     place: np.ndarray
+    scatter: np.ndarray | None = None  # a point for a Wishart, which is rounded as the rest is
 
     def moved(self, units, origin, order, dtype=float):
         cov = (self.cov * np.outer(units, units))[np.ix_(order, order)]
         mean, point = (((part + origin) * units)[order] for part in (self.mean, self.point))
-        return Case(mean.astype(dtype), cov.astype(dtype), point.astype(dtype), np.argsort(order))
+        mean, cov, point, scatter = (part.astype(dtype) for part in (mean, cov, point, 5 * cov))
+        return Case(mean, cov, point, np.argsort(order), scatter)
 
     @property
     def gaussian(self):
@@ -78,7 +80,7 @@ def transport(c):
 
 def scatter_density(c):
     wishart = gj.Wishart(7.0, c.cov)
-    return wishart.log_prob(5 * c.cov) - wishart.log_prob(c.cov)
+    return wishart.log_prob(5 * c.cov if c.scatter is None else c.scatter) - wishart.log_prob(c.cov)
 
 
 every_query = pytest.mark.parametrize(
@@ -122,8 +124,9 @@ def test_float32_is_right_or_refuses(query, case, units, origin, order):
             raise
     else:
         # Answers are in prior deviations. A mean far from 0 is itself rounded to float32.
-        exact = Case(
-            *(part.astype(float) for part in dataclasses.astuple(rounded)[:3]), rounded.place
+        names = "mean", "cov", "point", "scatter"
+        exact = dataclasses.replace(
+            rounded, **{n: getattr(rounded, n).astype(float) for n in names}
         )
         spacing = np.max(np.spacing(np.abs(rounded.mean)) / np.sqrt(np.diag(rounded.cov)))
         returns_means = query in (conditioned, imputed, observed)
