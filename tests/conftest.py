@@ -21,8 +21,6 @@ def _free_programs():
     """Each program takes several of the 65,530 memory maps that Linux allows a process."""
     yield
     jax.clear_caches()
-    gc.collect()
-    gc.freeze()  # What is left stays, and JAX's check for leaks would walk it again and again.
 
 
 @pytest.fixture

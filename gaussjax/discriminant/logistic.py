@@ -18,7 +18,7 @@ from gaussjax.core.checks.arguments import (
     Weights,
 )
 from gaussjax.core.checks.faults import require
-from gaussjax.core.checks.rounding import given_eps
+from gaussjax.core.checks.rounding import eps, given_eps
 from gaussjax.core.checks.shapes import expect_columns
 from gaussjax.core.checks.values import check_penalty
 from gaussjax.core.numerics.floats import nonzero, safe_log, safe_sqrt
@@ -151,7 +151,9 @@ def _whitening(design: Design, scale: Array, penalty: Array) -> Array:
         )
     # The minimum lies in the span of the rows, so a wide fit needs only n coordinates.
     scaled = Design.of(design.x / scale, design.y, design.weights, intercept=True)
-    span = equations(scaled, False)[0].solve(none).span / scale[:, None]
+    span = equations(scaled, False)[0].solve(none).span
+    # What centring removes can leave a column of rounding, whose coefficient would be huge.
+    span = jnp.where((span**2).sum(0) > eps(span), span, 0) / scale[:, None]
     inner = jax.lax.stop_gradient(
         design._with(x=(design.x - design.centre) @ span, centre=0 * span[0])
     )

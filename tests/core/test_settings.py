@@ -1,6 +1,7 @@
 """Calls work under JAX's checking modes, and with any kind of key."""
 
 import contextlib
+import gc
 
 import jax
 import jax.numpy as jnp
@@ -39,12 +40,15 @@ OTHERS = {
 
 @contextlib.contextmanager
 def checking():
+    gc.collect()
+    gc.freeze()  # The check for leaks walks every object after every trace. Only new ones can leak.
     with (
         jax.checking_leaks(),
         jax.numpy_dtype_promotion("strict"),
         jax.numpy_rank_promotion("raise"),
     ):
         yield
+    gc.unfreeze()
 
 
 @pytest.mark.parametrize("x64", [False, pytest.param(True, marks=pytest.mark.slow)])

@@ -129,3 +129,11 @@ def test_the_rounding_in_a_total_is_not_a_feature(way, rng):
     x = way(np.column_stack([parts, parts.sum(1)]))
     expected = sm.Logit(labels, sm.add_constant(parts)).fit(disp=0).predict()
     assert_close(gj.logistic_regression(x, labels).predict_proba(x)[:, 1], expected, 1e-5)
+
+
+def test_wide_rows_with_copies_are_fitted_as_their_weights_are(rng):
+    x, labels, counts = rng.uniform(size=(15, 30)), np.arange(15) % 3, rng.integers(0, 4, 15)
+    weighted = gj.logistic_regression(x, labels, 1.0, weights=counts)
+    copied = gj.logistic_regression(x.repeat(counts, 0), labels.repeat(counts), 1.0)
+    assert counts.sum() < 30
+    assert_close(copied.predict_proba(x), weighted.predict_proba(x), 1e-10)
