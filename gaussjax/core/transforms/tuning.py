@@ -1,7 +1,7 @@
 """The sizes at which one way of computing overtakes another, and the choices of backend.
 
 None of them changes an answer beyond rounding. Those for a CPU were measured on two x86 cores, and
-those for a GPU on an H100, with the jobs in ``scripts/benchmarks``. Tolerances are part of the
+those for a GPU on an H200, with the jobs in ``scripts/benchmarks``. Tolerances are part of the
 mathematics, and stay beside their formulas.
 """
 
