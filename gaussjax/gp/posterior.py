@@ -39,6 +39,7 @@ def _query_length(n: int, d: int, given: Arguments) -> int:
     return tuning.padded_length(n, side * (d + side // 32))
 
 
+_on_padded_training_rows = Padding(lambda n, *_: n)  # The queries stay as they are.
 _on_padded_rows = Padding(
     lambda n, _, given: given["self"]._gp.solver.padded_length(n), also=("self",)
 )
@@ -125,9 +126,7 @@ class Posterior[P: Prior](Fitted):
         return tuple(Prediction(mean, var, var + self._gp.noise) for mean, var in moments)
 
     @public
-    @Padding(
-        lambda n, *_: n
-    )  # The answer has the shape of x, so only the training rows are padded.
+    @_on_padded_training_rows
     def joint(self, x: Rows, noisy: bool = False) -> Gaussian:
         """The posterior over the function at ``x``, or over new observations if ``noisy``.
 

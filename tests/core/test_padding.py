@@ -101,6 +101,10 @@ def test_errors_have_the_given_shapes():
         gj.ols(x, y).predict(x[:, :2])
     with pytest.raises(ValueError, match=r"\(12,\).*13 rows"):
         gj.ols(x, y[:12])
+    with pytest.raises(ValueError, match=r"`y` has shape \(1,\).*13 rows"):
+        gj.ridge(x, 1.0, 1.0)
+    with pytest.raises(ValueError, match=r"`y` has shape \(13,\).*1 rows"):
+        gj.ridge(1.0, y, 1.0)
     with pytest.raises(ValueError, match="the 13 rows"):
         gj.lasso_cv(x, y, folds=14)
 

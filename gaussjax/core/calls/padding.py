@@ -45,13 +45,19 @@ class Padding(NamedTuple):
         return formula
 
     def names(self, kinds: dict[str, Kind], operands: Arguments) -> list[str]:
-        """Those of the given arguments that have rows. A scalar stands for all of them."""
+        """Those of the given arguments that have rows."""
         names = [*(name for name in kinds if kinds[name] in _BY_ROW), *self.also]
-        return [n for n in names if n in operands and (n == "self" or operands[n].ndim)]
+        return [name for name in names if name in operands]
 
-    def rows(self, kinds: dict[str, Kind], given: Arguments, operands: Arguments) -> "Rows | None":
+    def rows(
+        self, kinds: dict[str, Kind], given: Arguments, operands: Arguments
+    ) -> "PaddedRows | None":
         """What to pad, or ``None``. The formula refuses arguments that do not line up."""
-        if not (names := self.names(kinds, operands)):
+        names = self.names(kinds, operands)
+        scalars = [name for name in names if name != "self" and not operands[name].ndim]
+        if scalars == ["weights"] and not is_training(kinds):  # It stands for every new row.
+            names.remove("weights")
+        elif scalars:
             return None
         parts = [operands[name] for name in names]
         if not all(part._is_resizable if is_result(part) else is_movable(part) for part in parts):
@@ -66,17 +72,14 @@ class Padding(NamedTuple):
                 counts.add(folds.shape[-1] if folds.ndim else -1)
             elif not isinstance(given[name], numbers.Integral) or given[name] > n:
                 return None
-        if (
-            len(counts) > 1
-            or not n
-            or (is_training(kinds) and np.ndim(operands.get("weights", ())) != 1)
-        ):
+        weights_in_a_table = "weights" in names and operands["weights"].ndim > 1
+        if len(counts) > 1 or not n or weights_in_a_table:
             return None
         length = max(self.length(n, d, given | operands), n)
-        return Rows(names, n, length, self.answers, given.get("capacity") or n)
+        return PaddedRows(names, n, length, self.answers, given.get("capacity") or n)
 
 
-class Rows(NamedTuple):
+class PaddedRows(NamedTuple):
     """The arguments of one call that go from ``count`` rows to ``length``."""
 
     names: list[str]

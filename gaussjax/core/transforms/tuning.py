@@ -90,7 +90,7 @@ def penalties_at_once(stored_gram: bool) -> int:
 def padded_length(n: int, work: int) -> int:
     """What a plain call pads n rows to, if each takes about ``work`` operations.
 
-    The padding takes a tenth of a millisecond or so, or else at most a quarter of the time.
+    Small tables share one length, and large ones grow by a quarter or a sixteenth at most.
     """
     least = min(_power_of_two_above(2**15 // max(work, 1)), 4096)
     steps_in_an_octave = 1 if n * work <= 2**17 else 4 if n * work <= 2**19 else 16
